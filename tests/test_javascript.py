@@ -49,6 +49,13 @@ LIKE_NODE = {
         greek.source, /a/.constructor === RegExp, "a1b".split(new RegExp("\\P{L}", "u"))]""",
     "zod's own properties": '["😀", "a"].map(s => z.emoji().safeParse(s).success)',
     "normalize": '["NFC", "NFD", "NFKC", "NFKD"].map(form => "e\\u0301 ﬁ Å 한".normalize(form))',
+    "normalize, all of Unicode": """["NFC", "NFD", "NFKC", "NFKD"].map((form) => {
+        let text = "";
+        for (let point = 0; point < 0x20000; point++) {
+            if (point < 0xd800 || point > 0xdfff) text += String.fromCodePoint(point);
+        }
+        const both = (text + text.normalize("NFD")).normalize(form);
+        return createHash("md5").update(both).digest("hex") })""",
     "collation": """sorted(["b", "B", "a", "Z", "é", "e", "f", "Émile", "_x", "10", "9",
         "Łódź", "Mars",
         "Straße", "Strasse", "Strat", "Æsir", "Afar", "я", "й", "иа", "ω", "a b", "ab",

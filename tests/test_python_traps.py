@@ -212,6 +212,14 @@ def test_local_time_agrees_with_native_python(client):
             seen += [date.fromtimestamp(seconds), tuple(fields), time.mktime(fields)]
             seen += [time.ctime(seconds), time.strftime("%H %z %Z %s %%z", fields)]
             seen += [moment.strftime("%H %z%Z"), moment.astimezone().strftime("%H %z %Z")]
+        database = __import__("sqlite3").connect(":memory:")
+        seen += database.execute('''select
+            datetime(1719786600, 'unixepoch', 'LocalTime', 'start of day', '+1 hour'),
+            date('2023-12-31 23:30', 'localtime'), time('2024-07-01 12:00', 'utc'),
+            unixepoch('2024-07-01 12:00+05:00', 'utc'), julianday('2024-01-01', 'localtime', 'utc'),
+            strftime('%H:%f', '2024-01-01 10:00:01.25', 'localtime'), date('never', 'localtime'),
+            datetime(0, 'unixepoch'), date(null), length(date()), typeof(time('now', 'localtime'))
+            ''').fetchone()
         seen += [abs(datetime.now().timestamp() - time.time()) < 60]
         seen += [abs(datetime.today() - datetime.fromtimestamp(time.time())).total_seconds() < 60]
         list(map(str, seen))

@@ -9,7 +9,12 @@ import * as esbuild from "esbuild";
 
 import { intlSupport, plainSpaces } from "./intl.mjs";
 import { BuildError, SDK } from "./project.mjs";
-import { collationWeights, deferPropertyLiterals, unicodeProperties } from "./unicode.mjs";
+import {
+  collationWeights,
+  deferPropertyLiterals,
+  normalizationTables,
+  unicodeProperties,
+} from "./unicode.mjs";
 
 /** @typedef {import("./project.mjs").Project} Project */
 
@@ -60,6 +65,7 @@ export async function bundle(project, stage) {
     ...lineOrigins(map, project, stage),
     unicodeProperties: unicodeProperties(code),
     collation: /localeCompare|\bCollator\b/.test(code) ? collationWeights() : {},
+    normalization: normalizationTables(),
     locales: intl.locales,
   };
   const factsModule = Object.entries(facts)

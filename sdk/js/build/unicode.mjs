@@ -3,6 +3,8 @@
 import { parse } from "acorn";
 
 const LAST_CODE_POINT = 0x10ffff;
+/** The planes above hold no marks and nothing that decomposes. */
+const LAST_NORMALIZED = 0x2ffff;
 const COLLATED_RANGES = /** @type {const} */ ([
   [0x09, 0x0d],
   [0x20, 0x52f], // Latin, Greek and Cyrillic
@@ -71,6 +73,40 @@ export function deferPropertyLiterals(code) {
     },
   });
   return rewritten + code.slice(copied);
+}
+
+/** The tables of guest/normalize.ts. */
+export function normalizationTables() {
+  /** @type {Record<string, string>[]} */
+  const [canonical = {}, compatible = {}, pairs = {}] = [];
+  const swaps = (/** @type {string} */ two) => two.normalize("NFD") !== two;
+  const marks = [];
+  for (let point = 0x80; point <= LAST_NORMALIZED; point++) {
+    const character = String.fromCodePoint(point);
+    if (/[\uac00-\ud7a3]/.test(character)) continue;
+    const [parts, looseParts] = [character.normalize("NFD"), character.normalize("NFKD")];
+    if (looseParts !== parts) compatible[character] = looseParts;
+    if (parts === character) {
+      // The marks that sort last and first.
+      if (swaps(`\u0345${character}\u0334`)) marks.push(character);
+      continue;
+    }
+    canonical[character] = parts;
+    if (parts.normalize() === character) {
+      const all = [...parts];
+      pairs[all.slice(0, -1).join("").normalize() + all.at(-1)] = character;
+    }
+  }
+
+  /** @type {Record<string, number>} */
+  const ranks = {};
+  let rank = 0;
+  marks.sort((a, b) => Number(swaps(a + b)) - Number(swaps(b + a)));
+  for (const [index, mark] of marks.entries()) {
+    if (index === 0 || swaps(mark + marks[index - 1])) rank++;
+    ranks[mark] = rank;
+  }
+  return { canonical, compatible, ranks, pairs };
 }
 
 /** For each character, the weights of its collation elements: by letter, accent and case. */

@@ -1,6 +1,6 @@
 // The entry of a built plugin: completes the engine, loads the author's code and exports it.
 
-import "unorm";
+import "./normalize.ts";
 import "./date.ts";
 import "./fetch.ts";
 import "./regexp.ts";

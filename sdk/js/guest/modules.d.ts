@@ -29,13 +29,19 @@ declare module "toolcrib:facts" {
   export const unicodeProperties: Record<string, [string, string]>;
   /** For each character, the weights of its collation elements at three levels. */
   export const collation: Record<string, [number, number, number][]>;
+  export const normalization: {
+    /** What a character decomposes to; `compatible` only where that differs. */
+    canonical: Record<string, string>;
+    compatible: Record<string, string>;
+    /** The order of the combining marks, from 1. */
+    ranks: Record<string, number>;
+    /** What two characters compose to. */
+    pairs: Record<string, string>;
+  };
   export const locales: string[];
 }
 
 /** Installs `Intl`, if the code uses it. */
 declare module "toolcrib:intl" {}
-
-/** Installs String.prototype.normalize. */
-declare module "unorm" {}
 
 declare module "util/util.js";

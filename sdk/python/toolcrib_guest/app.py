@@ -51,7 +51,8 @@ def _build() -> None:
     early.install()
     for name in ("local_time", "chance", "library"):
         import_module(f"{__package__}.{name}").install()
-    import_module(f"{__package__}.http_clients")
+    for name in ("http_clients", "sqlite_time"):
+        import_module(f"{__package__}.{name}")
     loading = import_module(f"{__package__}.loading")
 
     with open(f"{STAGE}/project", "rb") as file:
