@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::stamps::Stamp;
+use crate::home::Stamp;
 use crate::policy::names::is_plugin_name;
 
 pub struct Found {

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::loader::Signal;
-use super::stamps::Stamp;
+use crate::home::Stamp;
 use crate::sandbox::compile::Cancel;
 use crate::sandbox::{Program, Sandbox};
 

@@ -3,6 +3,7 @@
 mod audited;
 mod calls;
 mod descriptors;
+mod digests;
 mod folder;
 mod inputs;
 mod jobs;
@@ -12,7 +13,6 @@ mod request;
 mod resources;
 mod results;
 mod snapshot;
-mod stamps;
 mod watcher;
 
 use std::path::Path;
@@ -32,8 +32,8 @@ pub use snapshot::{Changes, Report, Snapshot};
 
 use self::loader::{Loader, Signal};
 use self::snapshot::Route;
-use crate::home::Home;
 use crate::home::audit::AuditLog;
+use crate::home::{Home, Stamp};
 use crate::policy::{Caller, Config, Hints};
 use crate::sandbox::Sandbox;
 use crate::telemetry;
@@ -105,7 +105,7 @@ impl Catalog {
 
     fn start(home: Home, keep_watching: bool) -> anyhow::Result<Arc<Self>> {
         allow_many_open_files();
-        let config_stamp = stamps::Stamp::of(&home.config);
+        let config_stamp = Stamp::of(&home.config);
         let config = Arc::new(home.read_config()?);
         let sandbox = sandbox(&home, &config)?;
         let published = Arc::new(Published {

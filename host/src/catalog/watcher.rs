@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::stamps::Stamp;
+use crate::home::Stamp;
 
 pub struct Watcher {
     events: Option<RecommendedWatcher>,
@@ -49,10 +49,10 @@ impl Watcher {
         }
     }
 
-    /// Watches the plugins folder and `files`. True if it began to watch somewhere new.
-    pub fn follow(&mut self, plugins: &Path, files: impl Iterator<Item = PathBuf>) -> bool {
+    /// Watches the plugins folder and `files`.
+    pub fn follow(&mut self, plugins: &Path, files: impl Iterator<Item = PathBuf>) {
         let Some(events) = &mut self.events else {
-            return false;
+            return;
         };
         let mut paths = BTreeSet::new();
         for file in files.chain([plugins.to_owned()]) {
@@ -80,7 +80,7 @@ impl Watcher {
             paths,
         }));
         if wanted == self.watched {
-            return false;
+            return;
         }
         // Two paths can share one watch, so none is kept.
         for folder in self.watched.keys() {
@@ -92,7 +92,6 @@ impl Watcher {
             events.watch(folder, RecursiveMode::NonRecursive).ok();
         }
         self.watched = wanted;
-        true
     }
 
     /// Makes the next `follow` start afresh: a folder made again can get its old inode back.

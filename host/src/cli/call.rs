@@ -16,7 +16,7 @@ use self::output::Output;
 use self::person::Person;
 use super::term;
 use crate::catalog::{Catalog, Object, Snapshot};
-use crate::home::Home;
+use crate::home::{Home, disk};
 use crate::mcp;
 use crate::policy::Caller;
 
@@ -89,12 +89,7 @@ fn read_object(mut json: String) -> anyhow::Result<Object> {
                 limit >> 20
             );
         }
-        // This follows a byte order mark, as PowerShell writes one.
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            bail!("the arguments on stdin are not UTF-8");
-        }
-        json = text.into_owned();
+        json = disk::decode(&bytes).context("cannot read the arguments on stdin")?;
     }
     serde_json::from_str(&json).context("--args is not a JSON object")
 }

@@ -333,11 +333,7 @@ impl Doctor<'_> {
                 entry.args.join(" ")
             ));
         };
-        let usual = || {
-            crate::home::user_folder()
-                .unwrap_or_default()
-                .join(".toolcrib")
-        };
+        let usual = || crate::home::usual_root().unwrap_or_default();
         let theirs = Home::at(entry.env.home.as_ref().map_or_else(usual, Into::into));
         let places = [
             ("home", theirs.root, &self.home.root),

@@ -229,23 +229,9 @@ fn set_by_name(args: Set, config: &Config, home: &Home) -> Result<()> {
 /// What takes a value from the secret `name`, once for each use.
 fn users<'a>(config: &'a Config, name: &str) -> Vec<&'a str> {
     let wanted = Source::Secret(name.into());
-    let of_plugins = config
-        .plugins
-        .iter()
-        .flat_map(|(plugin, entry)| entry.sources().map(move |source| (plugin.as_str(), source)));
-    let of_http = config
-        .http
-        .sources()
-        .into_iter()
-        .map(|source| ("[http]", source));
-    let of_auth = config
-        .auth
-        .sources()
-        .into_iter()
-        .map(|source| ("[auth]", source));
-    of_plugins
-        .chain(of_http)
-        .chain(of_auth)
+    let plugins = config.plugins.iter();
+    plugins
+        .flat_map(|(plugin, entry)| entry.sources().map(move |source| (plugin.as_str(), source)))
         .filter(|(_, source)| **source == wanted)
         .map(|(user, _)| user)
         .collect()

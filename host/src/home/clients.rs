@@ -54,8 +54,7 @@ impl Entry {
         for (flag, path) in home.flags() {
             args.extend([flag.into(), text(path)?]);
         }
-        let is_usual =
-            super::user_folder().is_some_and(|folder| folder.join(".toolcrib") == home.root);
+        let is_usual = super::usual_root().as_ref() == Some(&home.root);
         let env = Env {
             home: (!is_usual).then(|| text(&home.root)).transpose()?,
         };

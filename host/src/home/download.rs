@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use crate::policy::Size;
 
-pub(super) const USER_AGENT: &str = concat!("toolcrib/", env!("CARGO_PKG_VERSION"));
+pub const USER_AGENT: &str = concat!("toolcrib/", env!("CARGO_PKG_VERSION"));
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 

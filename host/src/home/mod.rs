@@ -14,6 +14,7 @@ pub mod registry;
 pub mod secrets;
 mod settings;
 mod spool;
+mod stamp;
 pub mod tokens;
 mod toml;
 
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 
 pub use settings::{Resolver, credential_value};
+pub use stamp::Stamp;
 
 use crate::policy::{Config, ConfigPath, Hints, Settings, Source};
 
@@ -62,9 +64,8 @@ impl Home {
     pub fn locate(plugins: Option<&Path>, config: Option<&Path>) -> anyhow::Result<Self> {
         let root = match std::env::var_os("TOOLCRIB_HOME").filter(|root| !root.is_empty()) {
             Some(root) => absolute(Path::new(&root))?,
-            None => user_folder()
-                .context("cannot tell where your home folder is\nhint: set TOOLCRIB_HOME")?
-                .join(".toolcrib"),
+            None => usual_root()
+                .context("cannot tell where your home folder is\nhint: set TOOLCRIB_HOME")?,
         };
         let mut home = Self::at(root);
         if let Some(folder) = plugins {
@@ -141,6 +142,11 @@ impl Home {
 /// What `~` stands for.
 pub fn user_folder() -> Option<PathBuf> {
     std::env::home_dir().filter(|folder| folder.is_absolute())
+}
+
+/// The home where `TOOLCRIB_HOME` names no other.
+pub fn usual_root() -> Option<PathBuf> {
+    Some(user_folder()?.join(".toolcrib"))
 }
 
 /// A path from the config, made absolute.

@@ -14,8 +14,7 @@ pub fn find(home: &Home, config: &Config) -> Grants {
     secret.extend(symlinks_in(&home.root).filter(|link| *link != own_plugins));
     secret.extend(home.value_files(config));
     // Under another TOOLCRIB_HOME, the usual home is as precious as ever.
-    let usual_home = super::user_folder().map(|folder| folder.join(".toolcrib"));
-    secret.extend(usual_home.filter(|folder| folder.exists()));
+    secret.extend(super::usual_root().filter(|folder| folder.exists()));
 
     let mut code = vec![home.plugins.clone(), own_plugins];
     code.dedup();

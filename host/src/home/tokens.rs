@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::{Context, anyhow};
 use ring::rand::SecureRandom;
@@ -54,28 +53,9 @@ impl Token {
     }
 }
 
-/// Differs once the tokens file has changed.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Stamp {
-    modified: Option<SystemTime>,
-    length: u64,
-    #[cfg(unix)]
-    inode: u64,
-}
-
 impl Home {
     pub fn tokens_file(&self) -> PathBuf {
         self.root.join("tokens.json")
-    }
-
-    pub fn tokens_stamp(&self) -> Option<Stamp> {
-        let about = std::fs::metadata(self.tokens_file()).ok()?;
-        Some(Stamp {
-            modified: about.modified().ok(),
-            length: about.len(),
-            #[cfg(unix)]
-            inode: std::os::unix::fs::MetadataExt::ino(&about),
-        })
     }
 
     pub fn tokens(&self) -> anyhow::Result<Tokens> {

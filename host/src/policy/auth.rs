@@ -13,7 +13,7 @@ use url::{Host, Url};
 pub use super::caller::{Access, Allow};
 
 use super::http::WebUrl;
-use super::{Source, names};
+use super::names;
 
 /// Who may call `serve --http`.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -27,13 +27,6 @@ pub struct AuthConfig {
     pub tokens: BTreeMap<TokenName, TokenConfig>,
     /// The authorization server whose access tokens are accepted.
     pub oauth: Option<OAuthConfig>,
-}
-
-impl AuthConfig {
-    /// The values that the table holds. Their files are watched, and no grant may reach them.
-    pub fn sources(&self) -> Vec<&Source> {
-        Vec::new()
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]

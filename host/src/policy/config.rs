@@ -33,10 +33,7 @@ impl Config {
 
     /// Every value that may come from a file, a variable or a secret.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        let of_plugins = self.plugins.values().flat_map(PluginConfig::sources);
-        of_plugins
-            .chain(self.http.sources())
-            .chain(self.auth.sources())
+        self.plugins.values().flat_map(PluginConfig::sources)
     }
 }
 

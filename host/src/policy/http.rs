@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
 
-use super::{Origin, Source, Time};
+use super::{Origin, Time};
 
 /// How `serve --http` meets the network.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -66,11 +66,6 @@ impl Default for HttpConfig {
 }
 
 impl HttpConfig {
-    /// The values that the table holds. Their files are watched, and no grant may reach them.
-    pub fn sources(&self) -> Vec<&Source> {
-        Vec::new()
-    }
-
     /// DNS rebinding needs a name that someone else controls, so a bare address always passes.
     pub fn answers_to(&self, host: &str) -> bool {
         let host = host.trim_end_matches('.');

@@ -114,7 +114,7 @@ pub(super) fn called(record: &Record<'_>) {
         "tools/call" => record.target,
         _ => "",
     };
-    let outcome = super::outcome_label(record.outcome);
+    let outcome = record.outcome.label();
     let labels = (
         [plugin, ("tool", tool.to_owned())],
         [("method", record.method), ("outcome", outcome)],

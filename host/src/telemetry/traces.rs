@@ -157,7 +157,7 @@ impl Span {
         let Some(mut span) = self.0.as_mut().and_then(|traced| traced.exported.take()) else {
             return;
         };
-        let outcome = super::outcome_label(record.outcome);
+        let outcome = record.outcome.label();
         let number = |n: u64| i64::try_from(n).unwrap_or(i64::MAX);
         // The client chose the id, and the exporter's queue is bounded by count alone.
         let request_id: String = record.request_id.chars().take(128).collect();

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::catalog::stamps::Stamp;
-use crate::home::Home;
+use crate::home::{Home, Stamp};
 use crate::policy::Config;
 
 /// Half of a config can be valid and lack a `confirm`, so a change must hold still before it counts.

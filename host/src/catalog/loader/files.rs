@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use super::Signal;
+use crate::catalog::digests::KnownDigests;
 use crate::catalog::folder::{self, Found};
 use crate::catalog::jobs::{Finished, Jobs};
-use crate::catalog::stamps::{KnownDigests, Stamp};
-use crate::home::Home;
+use crate::home::{Home, Stamp};
 use crate::policy::names;
 use crate::sandbox::{Program, Sandbox};
 use crate::telemetry;

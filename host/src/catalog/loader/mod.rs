@@ -13,9 +13,8 @@ use self::files::Files;
 use self::serving::Serving;
 use super::Published;
 use super::jobs::Finished;
-use super::stamps::Stamp;
 use super::watcher::Watcher;
-use crate::home::Home;
+use crate::home::{Home, Stamp};
 use crate::policy::Config;
 use crate::sandbox::Sandbox;
 

@@ -13,8 +13,8 @@ use super::Shared;
 use super::accounts::{Account, Accounts};
 use super::oauth::{self, Identity, Issuer, Rejection};
 use super::reply::Refusal;
-use crate::home::Home;
-use crate::home::tokens::{Stamp, Tokens};
+use crate::home::tokens::Tokens;
+use crate::home::{Home, Stamp};
 use crate::policy::auth::{Access, Rate, TokenDigest};
 use crate::policy::{Caller, Config};
 
@@ -165,14 +165,14 @@ impl Gate {
             if self.no_auth || self.looked_at.load(Relaxed) == now {
                 return rules;
             }
-            if self.home.tokens_stamp() == rules.stamp {
+            if Stamp::of(&self.home.tokens_file()) == rules.stamp {
                 self.looked_at.store(now, Relaxed);
                 return rules;
             }
         }
         let _alone = self.renewing.lock();
         // Read again: this request's config may be older than the rules.
-        let (config, stamp) = (shared.config(), self.home.tokens_stamp());
+        let (config, stamp) = (shared.config(), Stamp::of(&self.home.tokens_file()));
         match self.rules.load_full() {
             Some(rules) if Arc::ptr_eq(&rules.config, &config) && rules.stamp == stamp => rules,
             old => {

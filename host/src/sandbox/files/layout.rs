@@ -5,8 +5,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::policy::Mount;
+use crate::policy::paths::CALLER;
 
-const CALLER: &str = "{caller}";
 const DATA: &str = "/data";
 const SCRATCH: &str = "/tmp";
 

@@ -13,6 +13,7 @@ use super::layout::{self, Area, Layout, Route};
 use super::root::{Root, Spot, left_the_root, real_path};
 use super::scratch::Scratch;
 use super::{ErrorCode, Result, sys};
+use crate::home::disk;
 use crate::policy::{Caller, Denial, Settings};
 use crate::sandbox::Incidents;
 
@@ -271,7 +272,7 @@ impl Tree {
         let is_folder = to_make || found.is_ok_and(|found| found.is_dir());
         check(&real, is_folder)?;
         if to_make {
-            sys::create_private_folder(&real)?;
+            disk::make_private_folder(&real)?;
         }
         let dir = is_folder
             .then(|| sys::open_real_folder(&real))
@@ -282,7 +283,7 @@ impl Tree {
     fn open_private(&mut self, area: Area) -> Result<Arc<Root>> {
         let path = if area == Area::Data {
             let path = self.call.data_folder()?;
-            sys::create_private_folder(&path).map(|()| path)
+            disk::make_private_folder(&path).map(|()| path)
         } else {
             let data = self.call.settings.grants.data.as_ref();
             Scratch::create(&data.ok_or(ErrorCode::NoEntry)?.join("tmp"))

@@ -13,9 +13,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 use wasmtime_wasi_http::Error;
 
+use crate::home::download::USER_AGENT;
 use crate::policy::net;
 
-const USER_AGENT: &str = concat!("toolcrib/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_PER_HOST: usize = 32;

@@ -5,7 +5,7 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
 use std::io;
 use std::path::Path;
@@ -16,6 +16,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorType, MetadataHas
 pub use self::unix::*;
 #[cfg(windows)]
 pub use self::windows::*;
+use crate::home::disk;
 
 #[derive(Clone, Copy)]
 pub struct Open {
@@ -68,19 +69,12 @@ pub fn type_of(file_type: cap_std::fs::FileType) -> DescriptorType {
     }
 }
 
-pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
-}
-
 /// Opens one of the host's own files to read and write, making it and its folder if need be.
 pub fn open_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false);
     options.open(path).or_else(|error| {
-        create_private_folder(path.parent().ok_or(error)?)?;
+        disk::make_private_folder(path.parent().ok_or(error)?)?;
         options.open(path)
     })
 }

@@ -1,13 +1,10 @@
 //! Telling whether a file has changed without reading it.
 
-use std::collections::HashMap;
 use std::fs::Metadata;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-
-use crate::home::{Home, disk};
 
 /// Differs whenever the bytes behind a path may.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,40 +56,4 @@ impl From<&Metadata> for Stamp {
 
 fn since_epoch(time: SystemTime) -> Duration {
     time.duration_since(UNIX_EPOCH).unwrap_or_default()
-}
-
-/// The digests of a plugins folder's files as last seen, which spares a start from hashing them.
-pub struct KnownDigests {
-    file: PathBuf,
-    digests: HashMap<Stamp, String>,
-}
-
-impl KnownDigests {
-    pub fn read(home: &Home) -> Self {
-        let folder = disk::digest(home.plugins.as_os_str().as_encoded_bytes());
-        let file = home.root.join("cache").join(format!("{folder}.stamps"));
-        // Without a change time, a copy can keep another file's stamp.
-        let stored = std::fs::read(&file)
-            .ok()
-            .filter(|_| cfg!(unix))
-            .unwrap_or_default();
-        let pairs: Vec<(Stamp, String)> = serde_json::from_slice(&stored).unwrap_or_default();
-        Self {
-            file,
-            digests: pairs.into_iter().collect(),
-        }
-    }
-
-    pub fn get(&self, stamp: &Stamp) -> Option<&str> {
-        self.digests.get(stamp).map(String::as_str)
-    }
-
-    pub fn replace(&mut self, digests: HashMap<Stamp, String>) {
-        if digests != self.digests {
-            self.digests = digests;
-            let text = serde_json::to_vec(&Vec::from_iter(&self.digests)).unwrap_or_default();
-            // Failing costs only time at the next start.
-            disk::replace(&self.file, &text).ok();
-        }
-    }
 }
