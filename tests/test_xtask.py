@@ -1,6 +1,6 @@
-"""`cargo xtask serve`, as a client's config would start it."""
+"""`cargo xtask serve`, as a client's config would start it, and what keeps builds short."""
 
-from harness import ROOT, StdioClient, wait_for
+from harness import ROOT, StdioClient, run, wait_for
 
 
 def serve(home, **env):
@@ -24,3 +24,13 @@ def test_it_starts_without_the_c_compiler(home, tmp_path):
     client = serve(home, PYTHONPATH=tmp_path)
     client.process.wait_for_stderr("cannot build sqlite")
     client.wait_for_tool("calc_evaluate")
+
+
+def test_the_benchmark_changes_no_feature_of_the_hosts_dependencies():
+    def crates(*packages):
+        shape = ["--offline", "--prefix=none", "--format={p} {f}"]
+        listed = run("cargo", "tree", *packages, *shape, cwd=ROOT).stdout
+        return {line.removesuffix(" (*)") for line in listed.splitlines()}
+
+    # One more feature would have CI build most of them twice.
+    assert crates("-ptoolcrib") <= crates("-ptoolcrib", "-ptoolcrib-bench")

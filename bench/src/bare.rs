@@ -2,7 +2,7 @@
 //! protocol, fuel, limits or validation.
 
 use anyhow::{Result, ensure};
-use axum::http::{Request, Response};
+use hyper::{Request, Response};
 use wasmtime::component::{Component, HasSelf, Linker, Resource, ResourceTable};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};

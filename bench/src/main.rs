@@ -7,11 +7,13 @@ mod figure;
 mod home;
 mod lab;
 mod measure;
+mod mock;
 mod peers;
 mod process;
 mod report;
 mod rows;
 mod server;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

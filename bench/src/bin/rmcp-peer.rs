@@ -3,10 +3,12 @@
 
 #[path = "../../peers/logic.rs"]
 mod logic;
+#[path = "../web.rs"]
+mod web;
 
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
+use hyper_util::service::TowerToHyperService;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -63,6 +65,5 @@ async fn main() -> anyhow::Result<()> {
     let sessions = Arc::new(LocalSessionManager::default());
     let service = StreamableHttpService::new(|| Ok(Peer), sessions, config);
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port.parse::<u16>()?)).await?;
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    Ok(axum::serve(listener, axum::Router::new().route_service("/mcp", service)).await?)
+    Ok(web::serve(listener, TowerToHyperService::new(service)).await?)
 }

@@ -115,6 +115,10 @@ impl Client {
         }
     }
 
+    pub fn last_result(&self) -> Result<Value> {
+        Ok(serde_json::from_slice::<Value>(&self.line)?["result"].take())
+    }
+
     pub fn median(&mut self, work: &Work, budget: Budget) -> Result<Duration> {
         budget.median(|| self.time(work))
     }
@@ -164,7 +168,7 @@ impl Client {
         let (mut names, mut time, mut params) = (Vec::new(), Duration::ZERO, json!({}));
         loop {
             time += self.time(&Work::request("tools/list", params, "tools"))?;
-            let page = serde_json::from_slice::<Value>(&self.line)?["result"].take();
+            let page = self.last_result()?;
             let tools = page["tools"].as_array().into_iter().flatten();
             names.extend(tools.filter_map(|tool| tool["name"].as_str().map(str::to_owned)));
             match page["nextCursor"].as_str() {

@@ -91,14 +91,19 @@ impl Work {
         Self::request("initialize", params, version)
     }
 
-    pub fn in_era(mut self, era: Era) -> Self {
-        if era == Era::Stateless {
-            self.params["_meta"] = json!({
-                "io.modelcontextprotocol/protocolVersion": era.version(),
-                "io.modelcontextprotocol/clientInfo": client_info(),
-                "io.modelcontextprotocol/clientCapabilities": {},
-            });
+    pub fn in_era(self, era: Era) -> Self {
+        match era {
+            Era::Sessions => self,
+            Era::Stateless => self.stateless(json!({})),
         }
+    }
+
+    pub fn stateless(mut self, capabilities: Value) -> Self {
+        self.params["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": Era::Stateless.version(),
+            "io.modelcontextprotocol/clientInfo": client_info(),
+            "io.modelcontextprotocol/clientCapabilities": capabilities,
+        });
         Self {
             expected: self.expected,
             ..Self::request(self.method, self.params, "")

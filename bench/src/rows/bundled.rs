@@ -7,10 +7,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::growth::{Growth, serve_loaded};
-use super::inputs::{LAST_WORD, Web, prose, repository, tree};
+use super::inputs::{LAST_WORD, prose, repository, tree, web};
 use crate::client::Work;
 use crate::home::Home;
 use crate::lab::Lab;
+use crate::mock::Mock;
 use crate::report::Report;
 
 /// Above every result here, so that none is cut into pages.
@@ -23,7 +24,7 @@ fn granted(home: &Home, plugin: &str, access: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn fetch(home: &Home, web: &Web, path: &str, format: &str) -> Result<Work> {
+fn fetch(home: &Home, web: &Mock, path: &str, format: &str) -> Result<Work> {
     home.configure(&format!("[plugins.fetch]\nnet = [{:?}]", web.origin))?;
     let url = format!("{}/{path}", web.origin);
     let arguments = json!({"url": url, "format": format, "max_length": WHOLE});
@@ -66,7 +67,7 @@ pub fn access(lab: &Lab, report: &mut Report) -> Result<()> {
             write(folder.into(), files, 1000)
         })?;
     }
-    let web = Web::start()?;
+    let web = web()?;
     for size in [1, 90] {
         table.measure("fetch", "GET N kB on loopback", size, |home, size| {
             fetch(home, &web, &format!("text/{}", size * 1000), "raw")
@@ -103,7 +104,7 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
         let arguments = json!({"path": path, "content": prose(size * 1000)});
         Ok(Work::call("files_write_file", arguments, "written.txt"))
     })?;
-    let web = Web::start()?;
+    let web = web()?;
     table.measure(
         "fetch",
         "`fetch`: a page of N paragraphs",

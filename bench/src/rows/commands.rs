@@ -1,10 +1,11 @@
 //! The commands, from start to exit, in a home of 10 plugins and in one of 100.
 
-use std::fs;
+use std::fs::{self, File};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::registry;
 use crate::client::Work;
 use crate::figure::Figure;
 use crate::home::Home;
@@ -13,7 +14,7 @@ use crate::measure::timed;
 use crate::process::run;
 use crate::report::Report;
 
-/// A command, what it must print, and the command that undoes it.
+/// A command, what it must print, and the command that undoes it. HOST is a mock on loopback.
 const COMMANDS: &[(&str, &str, Option<&str>)] = &[
     ("--version", "toolcrib", None),
     ("list", "p1_echo", None),
@@ -22,13 +23,20 @@ const COMMANDS: &[(&str, &str, Option<&str>)] = &[
     ("prompt wide_review code=this", "Review this", None),
     ("inspect extra.wasm", "echo", None),
     ("add ./extra.wasm --yes", "", Some("remove extra")),
+    ("add http://HOST/extra.wasm --yes", "", Some("remove extra")),
+    ("push extra.wasm oci://HOST/extra:1", "@sha256:", None),
+    ("add oci://HOST/extra:1 --yes", "", Some("remove extra")),
     ("remove p2", "", Some("add ./p2.wasm --yes")),
     ("grant p1 --env A=1", "", Some("revoke p1")),
     ("revoke p3", "", Some("grant p3 --env A=1")),
-    ("secret list", "", None),
+    ("secret set key", "", Some("secret remove key")),
+    ("secret list", "kept", None),
+    ("secret remove kept", "", Some("secret set kept")),
     ("token create bench", "", Some("token remove bench")),
+    ("token list", "kept", None),
+    ("token remove kept", "", Some("token create kept")),
     ("new fresh --lang python", "", None),
-    ("connect cursor --print", "toolcrib", None),
+    ("connect cursor --file fresh/mcp.json", "", None),
     ("doctor", "", None),
     ("logs", "", None),
     ("audit", "p1", None),
@@ -38,11 +46,13 @@ const COMMANDS: &[(&str, &str, Option<&str>)] = &[
 
 pub fn all(lab: &Lab, report: &mut Report) -> Result<()> {
     let homes = [home(lab, 10)?, home(lab, 100)?];
+    let registry = registry::start("extra.wasm", lab.guest("echo")?)?;
+    let host = registry.origin.trim_start_matches("http://");
     for &(line, printed, undo) in COMMANDS {
         let mut figures = Vec::new();
         for home in &homes {
             let time = lab.budget.scaled(0.05).median(|| {
-                let time = toolcrib(home, line, printed)?;
+                let time = toolcrib(home, &line.replace("HOST", host), printed)?;
                 undo.map(|undo| toolcrib(home, undo, "")).transpose()?;
                 fs::remove_dir_all(home.scratch("user/fresh")?)?;
                 Ok(time)
@@ -67,7 +77,10 @@ fn home(lab: &Lab, plugins: usize) -> Result<Home> {
     for name in ["extra.wasm", "p2.wasm"] {
         fs::write(home.scratch("user")?.join(name), &echo)?;
     }
-    toolcrib(&home, "grant p3 --env A=1", "")?;
+    fs::write(home.scratch("user")?.join("typed"), "a secret value")?;
+    for line in ["grant p3 --env A=1", "secret set kept", "token create kept"] {
+        toolcrib(&home, line, "")?;
+    }
     let (mut client, call) = (home.serve()?, Work::echo("p1_echo"));
     client.wait_for(&call)?;
     for _ in 1..plugins * 100 {
@@ -79,11 +92,13 @@ fn home(lab: &Lab, plugins: usize) -> Result<Home> {
 
 fn toolcrib(home: &Home, line: &str, printed: &str) -> Result<Duration> {
     let mut command = home.command(&line.split(' ').collect::<Vec<_>>());
-    // No client's real config is looked at.
+    // No real config of a client or of Docker is looked at.
     let user = home.scratch("user")?;
     command
         .current_dir(&user)
+        .stdin(File::open(user.join("typed"))?)
         .env("HOME", &user)
+        .env_remove("DOCKER_CONFIG")
         .env_remove("XDG_CONFIG_HOME");
     timed(|| {
         let output = run(&mut command)?;

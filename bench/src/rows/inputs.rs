@@ -5,15 +5,15 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
-use axum::extract::Path as Segment;
-use axum::response::Html;
-use axum::routing::{get, post};
-use axum::serve::ListenerExt;
-use axum::{Json, Router};
+use anyhow::{Result, bail};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::CONTENT_TYPE;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
 
+use crate::mock::Mock;
 use crate::process::run;
 
 /// Ends each text, so that a reply which holds it was not cut short.
@@ -69,30 +69,22 @@ pub fn repository(folder: &Path, commits: usize) -> Result<()> {
 }
 
 /// A server on loopback with /text/BYTES, /page/PARAGRAPHS, and Jira's search.
-pub struct Web {
-    pub origin: String,
-    _runtime: Runtime,
+pub fn web() -> Result<Mock> {
+    Mock::start(service_fn(answer))
 }
 
-impl Web {
-    pub fn start() -> Result<Self> {
-        let routes = Router::new()
-            .route("/text/{bytes}", get(async |Segment(bytes)| prose(bytes)))
-            .route(
-                "/page/{paragraphs}",
-                get(async |Segment(count)| Html(page(count))),
-            )
-            .route("/rest/api/3/search/jql", post(issues));
-        let runtime = Runtime::new()?;
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-        let origin = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        runtime.spawn(axum::serve(listener, routes).into_future());
-        Ok(Self {
-            origin,
-            _runtime: runtime,
-        })
-    }
+async fn answer(request: Request<Incoming>) -> Result<Response<String>> {
+    let (head, body) = request.into_parts();
+    let (kind, text) = match head.uri.path().rsplit_once('/') {
+        Some(("/text", bytes)) => ("text/plain", prose(bytes.parse()?)),
+        Some(("/page", paragraphs)) => ("text/html", page(paragraphs.parse()?)),
+        Some(("/rest/api/3/search", "jql")) => {
+            let search = serde_json::from_slice(&body.collect().await?.to_bytes())?;
+            ("application/json", issues(&search).to_string())
+        }
+        _ => bail!("there is nothing at {}", head.uri),
+    };
+    Ok(Response::builder().header(CONTENT_TYPE, kind).body(text)?)
 }
 
 fn page(paragraphs: usize) -> String {
@@ -102,11 +94,11 @@ fn page(paragraphs: usize) -> String {
     format!("<!doctype html><title>Crib</title><article>{body}<p>{LAST_WORD}</p></article>")
 }
 
-async fn issues(Json(search): Json<Value>) -> Json<Value> {
+fn issues(search: &Value) -> Value {
     let count = search["maxResults"].as_u64().unwrap_or(0);
     let issue = |number: u64| {
         let fields = json!({"summary": "Sharpen the chisels", "status": {"name": "Open"}});
         json!({"id": number.to_string(), "key": format!("CRIB-{number}"), "fields": fields})
     };
-    Json(json!({"isLast": true, "issues": (1..=count).map(issue).collect::<Vec<_>>()}))
+    json!({"isLast": true, "issues": (1..=count).map(issue).collect::<Vec<_>>()})
 }

@@ -10,6 +10,7 @@ mod languages;
 mod loading;
 mod pressure;
 mod protocol;
+mod registry;
 
 use anyhow::Result;
 

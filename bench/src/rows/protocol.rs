@@ -1,5 +1,7 @@
 //! MCP's methods, and large messages of each kind.
 
+use std::borrow::Borrow;
+
 use anyhow::Result;
 use serde_json::{Map, json};
 
@@ -7,6 +9,7 @@ use super::growth::{Growth, serve_loaded};
 use super::inputs::prose;
 use crate::client::{Client, Era, Wire, Work};
 use crate::figure::Figure;
+use crate::home::Home;
 use crate::lab::Lab;
 use crate::process::on_one_core;
 use crate::report::Report;
@@ -39,23 +42,64 @@ pub fn methods(lab: &Lab, report: &mut Report) -> Result<()> {
         old("prompts/get", review, "Review this"),
         old("completion/complete", completion, "main.rs"),
     ];
-    let budget = lab.budget.scaled(0.1);
     for (era, work) in requests {
-        let start = || Client::start_with(home.command(&["serve"]), Wire::Pipes, era);
-        let time = on_one_core(|| start()?.median(&work, budget))?;
-        let rate = start()?.rate(&work, budget)?;
         let note = match work.method {
             "tools/list" => ", with 1,100 fields in its schemas",
             "tools/call" => ", with progress",
             _ => "",
         };
-        report.figures(
-            "Methods on stdio",
-            &["method", "median, one core", "32 in flight"],
-            &format!("`{}`{note}", work.method),
-            &[time.into(), Figure::PerSecond(rate)],
-        );
+        let label = format!("`{}`{note}", work.method);
+        measure(lab, report, &label, || Ok((serve(&home, era)?, &work)))?;
     }
+    tasks(lab, report)
+}
+
+fn tasks(lab: &Lab, report: &mut Report) -> Result<()> {
+    let home = lab.home(&["sleep"])?;
+    serve_loaded(&home)?;
+    let capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    let nap = Work::call("sleep_sleep", json!({"ms": 25_000}), "taskId");
+    let nap = nap.stateless(capabilities.clone());
+    let requests = [
+        ("tasks/get", json!({}), "working"),
+        ("tasks/update", json!({"inputResponses": {}}), ""),
+        ("tasks/cancel", json!({}), ""),
+    ];
+    for (method, params, fragment) in requests {
+        measure(lab, report, &format!("`{method}`"), || {
+            let (mut client, mut params) = (serve(&home, Era::Stateless)?, params.clone());
+            client.time(&nap)?;
+            params["taskId"] = client.last_result()?["taskId"].take();
+            let work = Work::request(method, params, fragment);
+            Ok((client, work.stateless(capabilities.clone())))
+        })?;
+    }
+    Ok(())
+}
+
+fn serve(home: &Home, era: Era) -> Result<Client> {
+    Client::start_with(home.command(&["serve"]), Wire::Pipes, era)
+}
+
+fn measure<W: Borrow<Work>>(
+    lab: &Lab,
+    report: &mut Report,
+    label: &str,
+    start: impl Fn() -> Result<(Client, W)>,
+) -> Result<()> {
+    let budget = lab.budget.scaled(0.1);
+    let time = on_one_core(|| {
+        let (mut client, work) = start()?;
+        client.median(work.borrow(), budget)
+    })?;
+    let (mut client, work) = start()?;
+    let rate = client.rate(work.borrow(), budget)?;
+    report.figures(
+        "Methods on stdio",
+        &["method", "median, one core", "32 in flight"],
+        label,
+        &[time.into(), Figure::PerSecond(rate)],
+    );
     Ok(())
 }
 
