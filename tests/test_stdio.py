@@ -181,6 +181,54 @@ def test_pings_cancellations_and_other_tools_pass_a_line_of_waiting_calls(client
     assert text(last.result()) == "slept"
 
 
+def send_burst(client, messages):
+    """Sends them in one write, and gives each request's reply."""
+    client.send_bytes(b"".join(map(line, messages)))
+    ids = [message["id"] for message in messages if "id" in message]
+    client.wait(lambda: all(id in client.replies for id in reversed(ids)))
+    return [client.replies[id] for id in ids]
+
+
+def echoes(group, count):
+    return [call(f"{group}-{n}", "echo_echo", text=f"{group}-{n}") for n in range(count)]
+
+
+def test_each_call_of_a_burst_is_answered_once_and_audited(home, client):
+    replies = send_burst(client, echoes("burst", 20_000))
+    assert all(text(reply["result"]) == reply["id"] for reply in replies)
+    assert client.close() == 0
+    assert sum(str(one.get("id")).startswith("burst") for one in client.messages) == 20_000
+    assert len(home.run("audit", "--json").stdout.splitlines()) == 20_000
+
+
+def test_a_call_that_is_not_read_only_keeps_its_place_in_a_burst(home, client):
+    home.drop("kept")
+    client.wait_for_tool("kept_count")
+    groups = [[*echoes(n, 40), call(f"count-{n}", "kept_count")] for n in range(100)]
+    replies = send_burst(client, [message for group in groups for message in group])
+    assert [int(text(reply["result"])) for reply in replies[40::41]] == list(range(1, 101))
+
+
+def test_a_read_only_call_that_waits_in_a_burst_can_be_cancelled(home, client):
+    naps = [call(f"nap-{n}", "sleep_nap", ms=25_000) for n in range(30)]
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled"}
+    cancels = [{**cancel, "params": {"requestId": nap["id"]}} for nap in naps]
+    client.send_bytes(b"".join(map(line, [*echoes("before", 30), *naps, *cancels])))
+    # These would wait for the naps' places, had any cancellation come too soon to count.
+    replies = send_burst(client, [call(f"short-{n}", "sleep_nap", ms=1) for n in range(100)])
+    assert {text(reply["result"]) for reply in replies} == {"slept"}
+    assert client.close() == 0
+    assert not any(nap["id"] in client.replies for nap in naps)
+    assert home.run("audit", "-n", "200").stdout.count("cancelled") == len(naps)
+
+
+def test_a_burst_just_before_the_end_of_input_is_answered(client):
+    burst = echoes("last", 500)
+    client.send_bytes(b"".join(map(line, burst)))
+    assert client.close() == 0
+    assert all(text(client.replies[one["id"]]["result"]) == one["id"] for one in burst)
+
+
 @pytest.fixture
 def starting(make_home):
     """A server that is still compiling, so a burst of calls is all under way before one ends."""

@@ -183,6 +183,13 @@ impl Snapshot {
             .map(|route| &route.item.listed)
     }
 
+    pub fn is_read_only(&self, tool: &str, caller: &Caller) -> bool {
+        self.tool_route(tool, caller).is_some_and(|route| {
+            let tool = &route.plugin.contents().tools[route.item.index];
+            tool.annotations.read_only == Some(true)
+        })
+    }
+
     pub fn prompts(&self, caller: &Caller) -> Vec<Arc<Listed>> {
         self.prompts
             .values()

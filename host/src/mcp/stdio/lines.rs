@@ -61,6 +61,12 @@ impl Lines {
         self.filled(1);
     }
 
+    /// Whether at least `count` whole lines are unread.
+    pub fn holds(&self, count: usize) -> bool {
+        let ends = memchr::memchr_iter(b'\n', &self.buffer[self.scanned..self.end]);
+        ends.take(count).count() == count
+    }
+
     /// Blank lines are passed over.
     pub fn next(&mut self) -> Option<Line<'_>> {
         loop {

@@ -1,8 +1,10 @@
 //! MCP on standard input and output: one message a line.
 //!
 //! One task reads, runs and writes. A request is polled as soon as it is parsed, and most end there.
+//! Only a burst of read-only calls, whose order cannot matter, is shared with a second thread.
 
 mod admission;
+mod backlog;
 #[cfg(target_os = "linux")]
 mod direct;
 mod lines;
@@ -81,7 +83,7 @@ impl Connection {
     fn stop_reading(&mut self) {
         self.input = None;
         self.lines = Lines::default();
-        self.requests.admission.cancel_all_waiting();
+        self.requests.cancel_all_waiting();
     }
 
     async fn run(&mut self) -> io::Result<()> {
@@ -89,6 +91,9 @@ impl Connection {
         std::future::poll_fn(|cx| {
             if let Poll::Ready(served) = self.poll_serve(cx) {
                 return Poll::Ready(served);
+            }
+            if self.requests.backlog.has_work() {
+                yield_once(cx);
             }
             let left = self.requests.admission.unanswered();
             // A client that is slow to read is waited for.
@@ -111,6 +116,7 @@ impl Connection {
         for _ in 0..WRITES_PER_TURN {
             self.requests.poll_running(cx);
             let wants_input = self.take_lines(cx);
+            self.requests.work_off_backlog(cx);
             let is_sent = self.sender.poll_send(cx)?.is_ready();
             if self.requests.can_go_on() || !wants_input && self.requests.can_take_more() {
                 continue;
@@ -135,13 +141,13 @@ impl Connection {
                 read => self.lines.filled(read),
             }
         }
-        // This wakes the task again, but only after the runtime has looked for I/O and timers.
-        let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
+        yield_once(cx);
         Poll::Pending
     }
 
     /// Takes in one group of lines, and says whether it ran out of them.
     fn take_lines(&mut self, cx: &mut Context<'_>) -> bool {
+        let is_burst = self.lines.holds(backlog::BURST) || !self.requests.backlog.is_settled();
         for _ in 0..LINES_PER_WRITE {
             if self.requests.start_waiting(cx) {
                 continue;
@@ -150,11 +156,16 @@ impl Connection {
                 break;
             }
             match self.lines.next() {
-                Some(Line::Text(line)) => self.requests.take(line, cx),
+                Some(Line::Text(line)) => self.requests.take(line, is_burst, cx),
                 Some(Line::TooLong(id)) => self.requests.outbox.reply(&message::too_large_with(id)),
                 None => return true,
             }
         }
         false
     }
+}
+
+/// Wakes the task again, but only after the runtime has looked for I/O and timers.
+fn yield_once(cx: &mut Context<'_>) {
+    let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
 }

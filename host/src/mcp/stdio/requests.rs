@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, MaybeDone};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest};
 use tokio::time::Sleep;
 
 use super::admission::{Admission, Lane, Load};
+use super::backlog::{BURST, Backlog};
 use super::outbox::Outbox;
 use crate::mcp::message::{self, Incoming};
 use crate::mcp::{Origin, Server, Session};
@@ -21,13 +22,18 @@ use crate::policy::Caller;
 /// that is not polled cannot time out, and may hold a lock that other servers wait for.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// It has put its reply in the outbox when it gives back its load.
+type Work = BoxFuture<'static, (Lane, Load)>;
+
 pub struct Requests {
     pub session: Arc<Session>,
     pub outbox: Arc<Outbox>,
     pub admission: Admission,
+    pub backlog: Backlog<(Lane, Load)>,
+    /// A message that must not overtake the calls in the backlog. No other is taken meanwhile.
+    held: Option<Vec<u8>>,
     origin: Origin,
-    /// Each has put its reply in the outbox when it gives back its load.
-    running: FuturesUnordered<BoxFuture<'static, (Lane, Load)>>,
+    running: FuturesUnordered<Work>,
     pause: Option<Pin<Box<Sleep>>>,
     is_pushing: bool,
 }
@@ -41,6 +47,8 @@ impl Requests {
                 outlet: outbox.clone(),
                 traceparent: None,
             },
+            backlog: Backlog::new(outbox.clone()),
+            held: None,
             outbox,
             admission: Admission::default(),
             running: FuturesUnordered::new(),
@@ -50,16 +58,48 @@ impl Requests {
     }
 
     pub fn can_take_more(&self) -> bool {
-        self.admission.has_room_in_line() && !self.outbox.is_full()
+        self.held.is_none()
+            && self.admission.has_room_in_line()
+            && self.backlog.has_room()
+            && !self.outbox.is_full()
+    }
+
+    pub fn cancel_all_waiting(&mut self) {
+        self.held = None;
+        self.admission.cancel_all_waiting();
     }
 
     /// Whether there is work that no waker will tell of.
     pub fn can_go_on(&self) -> bool {
         self.pause.is_some() && !self.outbox.is_overfull()
-            || self.admission.open_lane().is_some() && !self.outbox.is_full()
+            || (self.admission.open_lane().is_some() || self.can_release())
+                && !self.outbox.is_full()
+    }
+
+    fn can_release(&self) -> bool {
+        self.held.is_some() && self.backlog.is_settled()
+    }
+
+    /// Polls as many calls of the backlog as make a write worth its cost.
+    pub fn work_off_backlog(&mut self, cx: &mut Context<'_>) {
+        for _ in 0..BURST {
+            let Some(work) = self.backlog.next() else {
+                return;
+            };
+            if let Some((lane, load)) = self.poll_first(work, cx) {
+                self.admission.ended(lane, load);
+            }
+        }
     }
 
     pub fn poll_running(&mut self, cx: &mut Context<'_>) {
+        for returned in self.backlog.take_returned() {
+            match returned {
+                MaybeDone::Future(work) => self.running.push(work),
+                MaybeDone::Done((lane, load)) => self.admission.ended(lane, load),
+                MaybeDone::Gone => {}
+            }
+        }
         loop {
             if self.outbox.is_overfull() {
                 let pause = self
@@ -79,8 +119,13 @@ impl Requests {
     }
 
     /// Only requests that make work wait in line: not pings, answers or cancellations.
-    pub fn take(&mut self, line: &[u8], cx: &mut Context<'_>) {
+    pub fn take(&mut self, line: &[u8], is_burst: bool, cx: &mut Context<'_>) {
         let incoming = message::parse(line);
+        let is_shared = is_burst && self.is_read_only_call(&incoming);
+        if is_burst && !is_shared && !self.backlog.is_settled() {
+            self.held = Some(line.to_vec());
+            return;
+        }
         let (lane, id) = match &incoming {
             Incoming::Batch(_) => (Lane::default(), None),
             Incoming::One(ClientJsonRpcMessage::Request(request))
@@ -99,15 +144,36 @@ impl Requests {
                 return self.start(Lane::default(), incoming, line.len(), cx);
             }
         };
-        if self.admission.admits(lane) {
-            self.start(lane, incoming, line.len(), cx);
-        } else {
+        if !self.admission.admits(lane) {
             self.admission.wait(lane, id.cloned(), line);
+        } else if !is_shared {
+            self.start(lane, incoming, line.len(), cx);
+        } else if let Some((work, load)) = self.work(lane, incoming, line.len()) {
+            self.admission.started(lane, load);
+            self.backlog.push(work);
         }
+    }
+
+    fn is_read_only_call(&self, incoming: &Incoming) -> bool {
+        let Incoming::One(ClientJsonRpcMessage::Request(request)) = incoming else {
+            return false;
+        };
+        let ClientRequest::CallToolRequest(call) = &request.request else {
+            return false;
+        };
+        let snapshot = self.session.server.catalog.snapshot();
+        snapshot.is_read_only(&call.params.name, &self.origin.caller)
     }
 
     /// Starts a request whose turn has come, and says whether there was one.
     pub fn start_waiting(&mut self, cx: &mut Context<'_>) -> bool {
+        if self.can_release()
+            && !self.outbox.is_full()
+            && let Some(line) = self.held.take()
+        {
+            self.take(&line, false, cx);
+            return true;
+        }
         let lane = self
             .admission
             .open_lane()
@@ -121,11 +187,38 @@ impl Requests {
     }
 
     fn start(&mut self, lane: Lane, incoming: Incoming, bytes: usize, cx: &mut Context<'_>) {
+        if let Some((work, load)) = self.work(lane, incoming, bytes)
+            && self.poll_first(work, cx).is_none()
+        {
+            self.admission.started(lane, load);
+        }
+        if !self.is_pushing && self.session.version().is_some() {
+            self.is_pushing = true;
+            tokio::spawn(self.session.clone().push_changes(self.origin.clone()));
+        }
+    }
+
+    /// None if the request goes on running.
+    fn poll_first(&mut self, mut work: Work, cx: &mut Context<'_>) -> Option<(Lane, Load)> {
+        if let Poll::Ready(ended) = work.poll_unpin(cx) {
+            return Some(ended);
+        }
+        self.running.push(work);
+        // The set gives the request a waker of its own when it is next polled.
+        cx.waker().wake_by_ref();
+        None
+    }
+
+    /// None for a message that is refused, and so answered already.
+    fn work(&self, lane: Lane, incoming: Incoming, bytes: usize) -> Option<(Work, Load)> {
         let (session, origin) = (self.session.clone(), self.origin.clone());
         let outbox = self.outbox.clone();
         let mut load = Load::one(bytes);
-        let mut work = match incoming {
-            Incoming::Refused(reply) => return outbox.reply(&reply),
+        let work = match incoming {
+            Incoming::Refused(reply) => {
+                outbox.reply(&reply);
+                return None;
+            }
             Incoming::One(message) => async move {
                 if let Some(reply) = session.handle(message, origin).await {
                     outbox.reply(&reply);
@@ -144,15 +237,6 @@ impl Requests {
                 .boxed()
             }
         };
-        if work.poll_unpin(cx).is_pending() {
-            self.admission.started(lane, load);
-            self.running.push(work);
-            // The set gives the request a waker of its own when it is next polled.
-            cx.waker().wake_by_ref();
-        }
-        if !self.is_pushing && self.session.version().is_some() {
-            self.is_pushing = true;
-            tokio::spawn(self.session.clone().push_changes(self.origin.clone()));
-        }
+        Some((work, load))
     }
 }

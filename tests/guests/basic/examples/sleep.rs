@@ -10,4 +10,10 @@ mod sleep {
         std::thread::sleep(std::time::Duration::from_millis(ms));
         "slept"
     }
+
+    /// The same, declared read-only.
+    #[tool(read_only)]
+    fn nap(context: &Context, ms: u64) -> &'static str {
+        sleep(context, ms)
+    }
 }
