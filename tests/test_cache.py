@@ -1,5 +1,6 @@
 """Compiling in a child process, and the cache that servers share."""
 
+import json
 import os
 import shutil
 import signal
@@ -146,3 +147,24 @@ def test_a_command_does_not_wait_for_another_plugins_compile(home):
     home.drop("echo")
     assert home.run("call", "echo_echo", "text=hi").stdout == "hi\n"
     assert len(cached(home, "json")) == 1
+
+
+def test_an_edit_reuses_an_interpreters_functions_and_survives_their_damage(home):
+    def answer_of_edit(number):
+        filler = "(drop (i64.const 0x7fffffffffffffff))" * 500
+        add = "(func $f{0} (param i32) (result i32) {1} (i32.add (local.get 0) (i32.const {0})))"
+        interpreter = "".join(add.format(n, filler) for n in range(400))
+        script = f"""(core module $interpreter {interpreter} (export "add" (func $f399)))
+            (core instance $interpreter (instantiate $interpreter))
+            (core module $script (import "i" "add" (func $add (param i32) (result i32)))
+                (func (export "run") (result i32) (call $add (i32.const {number}))))
+            (core instance $script (instantiate $script (with "i" (instance $interpreter))))
+            (func (export "run") (result u32) (canon lift (core func $script "run")))"""
+        home.drop(wat.assemble(f"(component {script})"), "edited")
+        return json.loads(home.run("call", "edited_run").stdout)["result"]
+
+    assert [answer_of_edit(1), answer_of_edit(2)] == [400, 401]
+    (functions,) = cached(home, "functions-*")
+    os.truncate(functions, functions.stat().st_size // 2)
+    assert answer_of_edit(3) == 402
+    assert len(cached(home, "functions-*")) == 2

@@ -83,7 +83,8 @@ pub fn serve_order(cache_folder: &Path, fail: fn(&str) -> !) -> anyhow::Result<(
             .context("cannot write to the cache")
     })?;
     cache.trim(order.cache_size).ok();
-    Ok(())
+    // The server is waiting, and freeing all this would take 50 ms for an interpreter.
+    std::process::exit(0)
 }
 
 fn read_order() -> anyhow::Result<(Order, Binary)> {

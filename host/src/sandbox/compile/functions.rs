@@ -1,7 +1,8 @@
 //! Machine code for single functions, kept from one build of a plugin to the next.
 //!
 //! Nearly all of a Python or JavaScript plugin is its interpreter, which an edit leaves as it was.
-//! Cranelift keys each function by a hash of its code, so plugins can share these safely.
+//! Cranelift keys each function by a hash of its code, so plugins can share these safely. The hash
+//! also covers leftovers of the function before, so the next few builds each miss some, and add them.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -15,19 +16,22 @@ use crate::sandbox::cache::Cache;
 /// Less code than this is compiled about as fast as it is looked up.
 const WORTH_KEEPING: usize = 2 << 20;
 
-/// About two interpreters' worth. A key also depends on what its thread compiled before.
+/// About two interpreters' worth.
 const MOST_STORED: usize = 96 << 20;
-
-const EXTENSION: &str = "functions";
 
 #[derive(Debug)]
 pub struct Functions {
     /// The digest of the interpreter's code.
     digest: String,
-    /// Pairs of key and value, each after its length as four bytes.
-    stored: Vec<u8>,
-    index: HashMap<Vec<u8>, Range<usize>>,
-    added: Mutex<Vec<u8>>,
+    /// One file from each build that added to them: keys and values, each after its length.
+    files: Vec<Vec<u8>>,
+    /// Each value's file, and its place there.
+    index: HashMap<Vec<u8>, (usize, Range<usize>)>,
+    added: Mutex<HashMap<Vec<u8>, Vec<u8>>>,
+}
+
+fn extension(file: usize) -> String {
+    format!("functions-{file}")
 }
 
 impl Functions {
@@ -36,21 +40,23 @@ impl Functions {
             return None;
         }
         let digest = disk::digest(largest_code_section);
-        let mut stored = cache.read(&digest, EXTENSION).unwrap_or_default();
-        let mut end = 0;
-        let mut field = || {
-            let length = u32::from_le_bytes(*stored.get(end..)?.first_chunk()?) as usize;
-            let range = end + 4..end + 4 + length;
-            end = range.end;
-            (end <= stored.len()).then_some(range)
-        };
-        let index: HashMap<_, _> =
-            std::iter::from_fn(|| Some((stored[field()?].to_vec(), field()?))).collect();
-        // What is added must not follow half an entry.
-        stored.truncate(index.values().map(|value| value.end).max().unwrap_or(0));
+        let read = |file| cache.read(&digest, &extension(file)).ok();
+        let files: Vec<_> = (0..).map_while(read).collect();
+        let mut index = HashMap::new();
+        for (file, bytes) in files.iter().enumerate() {
+            let mut end = 0;
+            let mut field = || {
+                let length = u32::from_le_bytes(*bytes.get(end..)?.first_chunk()?) as usize;
+                let range = end + 4..end + 4 + length;
+                end = range.end;
+                (end <= bytes.len()).then_some(range)
+            };
+            let entry = || Some((bytes[field()?].to_vec(), (file, field()?)));
+            index.extend(std::iter::from_fn(entry));
+        }
         Some(Self {
             digest,
-            stored,
+            files,
             index,
             added: Mutex::default(),
         })
@@ -59,32 +65,32 @@ impl Functions {
     /// Adds this build's functions, unless the stored ones served well enough.
     pub fn save(&self, cache: &Cache) {
         let added = self.added.lock();
-        if added.len() > self.stored.len() / 20 && self.stored.len() < MOST_STORED {
-            // Failing here costs only time on the next build.
-            cache
-                .write(
-                    &self.digest,
-                    EXTENSION,
-                    &[&self.stored[..], &added].concat(),
-                )
-                .ok();
+        let stored: usize = self.files.iter().map(Vec::len).sum();
+        let size: usize = added.values().map(Vec::len).sum();
+        if size <= stored / 50 || stored >= MOST_STORED {
+            return;
         }
+        let mut bytes = Vec::new();
+        for field in added.iter().flat_map(|(key, value)| [key, value]) {
+            bytes.extend((field.len() as u32).to_le_bytes());
+            bytes.extend(field);
+        }
+        // Failing here costs only time on the next build.
+        let _ = cache.write(&self.digest, &extension(self.files.len()), &bytes);
     }
 }
 
 impl wasmtime::CacheStore for Functions {
     fn get(&self, key: &[u8]) -> Option<Cow<'_, [u8]>> {
-        self.index
-            .get(key)
-            .map(|range| Cow::Borrowed(&self.stored[range.clone()]))
+        match self.index.get(key) {
+            Some((file, range)) => Some(Cow::Borrowed(&self.files[*file][range.clone()])),
+            // Most trampolines are alike.
+            None => self.added.lock().get(key).cloned().map(Cow::Owned),
+        }
     }
 
     fn insert(&self, key: &[u8], value: Vec<u8>) -> bool {
-        let mut added = self.added.lock();
-        for field in [key, &value] {
-            added.extend((field.len() as u32).to_le_bytes());
-            added.extend(field);
-        }
+        self.added.lock().insert(key.to_vec(), value);
         true
     }
 }
