@@ -209,6 +209,16 @@ def test_calls_run_side_by_side_and_cancelling_stops_them(serve):
     assert not any(loop.done() for loop in loops)
 
 
+def test_calls_beyond_the_first_pool_run_at_once_and_are_held_to_their_timeout(serve):
+    spin = {"limits": {"timeout": "1s", "fuel": 10**15}}
+    client = serve("sleep", "spin", config={"plugins": {"spin": spin}}, concurrency=200)
+    client.wait_for_tool("spin_spin")
+    for number in range(200):
+        client.start_call("sleep_sleep", {"ms": 10**6}, meta={"progressToken": number})
+    client.wait_for_message("notifications/progress", 200)
+    assert "timeout" in client.error("spin_spin")
+
+
 def test_a_full_queue_answers_busy_and_spares_other_plugins(serve):
     limits = {"concurrency": 2, "queue": 3}
     client = serve("sleep", config={"plugins": {"sleep": {"limits": limits}}})

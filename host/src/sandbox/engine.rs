@@ -5,8 +5,37 @@ use std::num::NonZeroUsize;
 use serde::{Deserialize, Serialize};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
 
-/// Instances alive at once, over all plugins. Each costs start-up one system call.
-pub const INSTANCES: u32 = 512;
+/// The size of one engine's pool of instances.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    slots: u32,
+    memories: u32,
+    tables: u32,
+    /// With this many instances alive, the next pool takes over.
+    pub fills_at: usize,
+}
+
+/// Each slot costs a system call when its pool is made, so most servers make only the first.
+/// Together they hold 512 instances.
+pub const POOLS: [Pool; 2] = [
+    // It never fails a call: it has room for twice as many of the largest components.
+    Pool {
+        slots: 32,
+        memories: 32 * MEMORIES_PER_COMPONENT,
+        tables: 32 * TABLES_PER_COMPONENT,
+        fills_at: 16,
+    },
+    Pool {
+        slots: 496,
+        memories: 1024,
+        tables: 2048,
+        fills_at: usize::MAX,
+    },
+];
+
+/// Enough for composed components, yet one plugin's calls cannot drain the pool.
+const MEMORIES_PER_COMPONENT: u32 = 8;
+const TABLES_PER_COMPONENT: u32 = 24;
 
 /// Python links about twenty core modules, and each native extension adds one.
 pub const CORE_INSTANCES_PER_COMPONENT: u32 = 200;
@@ -20,10 +49,10 @@ pub enum Layout {
     Tight,
 }
 
-pub fn with_layout(layout: Layout, memory_budget: u64) -> anyhow::Result<Engine> {
+pub fn with_layout(layout: Layout, size: Pool, memory_budget: u64) -> anyhow::Result<Engine> {
     let mut config = code_settings(layout);
     if layout == Layout::Pooled {
-        config.allocation_strategy(pool(memory_budget));
+        config.allocation_strategy(pool(size, memory_budget));
     }
     Ok(Engine::new(&config)?)
 }
@@ -57,25 +86,24 @@ pub fn code_settings(layout: Layout) -> Config {
     config
 }
 
-fn pool(memory_budget: u64) -> PoolingAllocationConfig {
+fn pool(size: Pool, memory_budget: u64) -> PoolingAllocationConfig {
     const WARM_SLOTS: u32 = 32;
     // Warm pages spare a guest its page faults. Where the kernel cannot say which were written,
     // all are rewritten after each call, so only a few pay.
     let keep_resident = if PoolingAllocationConfig::is_pagemap_scan_available() {
-        (memory_budget / u64::from(2 * WARM_SLOTS)).min(64 << 20) as usize
+        (memory_budget / 2 / (POOLS.len() as u64 * u64::from(WARM_SLOTS))).min(64 << 20) as usize
     } else {
         128 << 10
     };
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(INSTANCES)
-        .total_stacks(INSTANCES)
-        .total_memories(2 * INSTANCES)
-        .total_tables(4 * INSTANCES)
-        .total_core_instances(CORE_INSTANCES_PER_COMPONENT * INSTANCES)
-        // Enough for composed components, yet one plugin's calls cannot drain the pool.
-        .max_memories_per_component(8)
-        .max_memories_per_module(8)
-        .max_tables_per_component(24)
+    pool.total_component_instances(size.slots)
+        .total_stacks(size.slots)
+        .total_memories(size.memories)
+        .total_tables(size.tables)
+        .total_core_instances(CORE_INSTANCES_PER_COMPONENT * size.slots)
+        .max_memories_per_component(MEMORIES_PER_COMPONENT)
+        .max_memories_per_module(MEMORIES_PER_COMPONENT)
+        .max_tables_per_component(TABLES_PER_COMPONENT)
         .max_tables_per_module(8)
         .max_core_instances_per_component(CORE_INSTANCES_PER_COMPONENT)
         // Large Go programs have over 100,000 entries.

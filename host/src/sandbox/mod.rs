@@ -40,7 +40,7 @@ pub use round::{Client, Round, Stop, Usage};
 pub use runner::Runner;
 
 use self::cache::Cache;
-use self::engine::Layout;
+use self::engine::{Layout, POOLS};
 use self::memory::Budget;
 use self::runtime::Runtime;
 use self::ticker::Ticker;
@@ -55,8 +55,8 @@ pub struct Sandbox {
     cache: Cache,
     budget: Arc<Budget>,
     layout: Layout,
-    /// Given up after an idle spell and made again on demand.
-    runtime: Mutex<Option<Arc<Runtime>>>,
+    /// One for each pool. They are given up after an idle spell, and made on demand.
+    runtimes: Mutex<[Option<Arc<Runtime>>; POOLS.len()]>,
     ticker: Ticker,
 }
 
@@ -85,7 +85,7 @@ impl Sandbox {
         layout: Layout,
     ) -> anyhow::Result<Arc<Self>> {
         let budget = Arc::new(Budget::new(config.memory));
-        let engine = engine::with_layout(layout, budget.total())?;
+        let engine = engine::with_layout(layout, POOLS[0], budget.total())?;
         let cache = Cache::open(cache_folder, &engine)
             .with_context(|| format!("cannot use the cache at {}", cache_folder.display()))?;
         Ok(Arc::new_cyclic(|sandbox| Self {
@@ -93,7 +93,7 @@ impl Sandbox {
             cache,
             budget,
             layout,
-            runtime: Mutex::new(Some(Arc::new(Runtime::new(engine)))),
+            runtimes: Mutex::new([Some(Arc::new(Runtime::new(engine))), None]),
             ticker: Ticker::new(sandbox.clone()),
         }))
     }
@@ -131,25 +131,31 @@ impl Sandbox {
             .context("its compiled code went missing from the cache")
     }
 
+    /// The first runtime with room for an instance. Each instance holds a reference to its own.
     fn runtime(&self) -> anyhow::Result<Arc<Runtime>> {
-        let mut slot = self.runtime.lock();
-        if let Some(runtime) = &*slot {
+        let mut runtimes = self.runtimes.lock();
+        let (slot, pool) = std::iter::zip(&mut *runtimes, POOLS)
+            .find(|(slot, pool)| slot.as_ref().map_or(0, Arc::strong_count) <= pool.fills_at)
+            .expect("the last pool never fills");
+        if let Some(runtime) = slot {
             return Ok(runtime.clone());
         }
-        let engine = engine::with_layout(self.layout, self.budget.total())?;
+        let engine = engine::with_layout(self.layout, pool, self.budget.total())?;
         Ok(slot.insert(Arc::new(Runtime::new(engine))).clone())
     }
 
     fn tick(&self) {
-        if let Some(runtime) = &*self.runtime.lock() {
+        for runtime in self.runtimes.lock().iter().flatten() {
             runtime.engine.increment_epoch();
         }
     }
 
-    /// Gives back the memory that the pool keeps warm. Only dropping the engine does that.
+    /// Gives back the memory that the pools keep warm. Only dropping an engine does that.
     fn rest(&self) {
-        let unused = self.runtime.lock().take_if(|runtime| {
-            Arc::strong_count(runtime) == 1 && runtime.may_keep_over(IDLE_MEMORY_ALLOWANCE)
+        let unused = self.runtimes.lock().each_mut().map(|slot| {
+            slot.take_if(|runtime| {
+                Arc::strong_count(runtime) == 1 && runtime.may_keep_over(IDLE_MEMORY_ALLOWANCE)
+            })
         });
         drop(unused);
     }
@@ -157,9 +163,11 @@ impl Sandbox {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        let runtime = self.sandbox.runtime.lock().clone();
-        if let (Some(runtime), true) = (runtime, *self.was_called.get_mut()) {
-            runtime.forget(&self.contents.digest);
+        if *self.was_called.get_mut() {
+            let runtimes = self.sandbox.runtimes.lock().clone();
+            for runtime in runtimes.iter().flatten() {
+                runtime.forget(&self.contents.digest);
+            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::Poll;
 
 use futures::FutureExt;
@@ -23,6 +23,9 @@ use super::{Job, Kind, Program, Round, Stop, compile};
 use crate::policy::{Caller, Instance, Limit, Settings};
 use crate::telemetry;
 
+/// On a busy machine a quick call or two can look slow, for having lost the core.
+const SLOW_STREAK: u32 = 3;
+
 /// One version of a plugin under one set of settings.
 pub struct Runner {
     program: Arc<Program>,
@@ -32,8 +35,8 @@ pub struct Runner {
     kept: Option<Arc<KeptInstances>>,
     standby: Option<Arc<Standby>>,
     revoked: CancellationToken,
-    /// The best guess at how long the next call will take.
-    last_call_was_quick: AtomicBool,
+    /// How many calls in a row were not quick: the best guess at how long the next will take.
+    slow_calls: AtomicU32,
     locality: Locality,
 }
 
@@ -55,7 +58,7 @@ impl Runner {
             kept: keep.then(Arc::default),
             standby: Standby::for_file_of(contents.size).filter(|_| !keep),
             revoked: CancellationToken::new(),
-            last_call_was_quick: AtomicBool::new(true),
+            slow_calls: AtomicU32::new(0),
             locality: Locality::default(),
             plugin: Arc::new(Plugin::new(
                 settings,
@@ -115,14 +118,23 @@ impl Runner {
         };
         // A file operation that can hang must not hold the protocol's thread.
         let inline = self.locality.is_local(&self.settings().grants.mounts)
-            && self.last_call_was_quick.load(Relaxed);
+            && self.slow_calls.load(Relaxed) < SLOW_STREAK;
         let lane = if inline { Lane::Inline } else { Lane::Short };
         let running = AssertUnwindSafe(lanes::run(&self.program.sandbox, lane, work.boxed()));
         let ended = self
             .within_timeout(running.catch_unwind(), Limit::Timeout)
             .await;
         let quick = matches!(&ended, Ok(Ok((_, busy))) if *busy < lanes::QUICK);
-        self.last_call_was_quick.store(quick, Relaxed);
+        let streak = |before: u32| {
+            if quick {
+                0
+            } else {
+                SLOW_STREAK.min(before + 1)
+            }
+        };
+        // Threads that only read it do not contend.
+        let changed = |before| Some(streak(before)).filter(|&now| now != before);
+        self.slow_calls.fetch_update(Relaxed, Relaxed, changed).ok();
         match ended? {
             Ok(((outcome, used), _)) => {
                 if let (Some(standby), Some(used)) = (&self.standby, used) {
