@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from harness import BINARY, DEADLINE, MockServer, Reply, guest, wait_for
+from harness import BINARY, DEADLINE, MockServer, Reply, guest, run, wait_for
 from operator_helpers import digest, fails, finish, on_terminal, rebuilt, table
 
 
@@ -156,3 +156,13 @@ def test_a_namesake_of_a_removed_plugin_starts_with_nothing(home):
     home.drop("fs")
     assert home.run("call", "fs_read", "path=/data/x", check=False).returncode == 1
     assert "a.example" not in home.run("list").stdout
+
+
+def test_a_plugin_stays_if_its_grants_cannot_be_taken_out_of_the_config(home):
+    home.drop("fs")
+    home.configure({"limits": {"timeout": "9s"}, "plugins": {"fs": {"net": ["a.example"]}}})
+    full_disk = 'trap "" XFSZ && ulimit -f 0 && exec "$0" remove fs'
+    failed = run("sh", "-c", full_disk, home.binary, env=home.env, check=False)
+    assert failed.returncode == 1 and "toolcrib.toml" in failed.stderr
+    assert (home.plugins / "fs.wasm").exists()
+    assert "a.example" in home.run("list").stdout
