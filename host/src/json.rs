@@ -28,7 +28,8 @@ fn needs_escape(byte: u8) -> bool {
 }
 
 pub fn string(text: &str, out: &mut Vec<u8>) {
-    out.reserve(text.len() + 64);
+    // With room for the usual share of escapes, a long text is not copied again.
+    out.reserve(text.len() + text.len() / 8 + 64);
     out.push(b'"');
     let mut rest = text.as_bytes();
     loop {

@@ -83,6 +83,7 @@ struct Cli {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Serve the plugins over MCP, on stdio or HTTP
     Serve(serve::Args),

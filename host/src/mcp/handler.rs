@@ -272,7 +272,8 @@ impl ServerHandler for Handler {
             .server()
             .catalog
             .list_resources(cursor(&params), self.request(context).0);
-        let page = page.await.map_err(call::error)?;
+        // Unboxed, this would make every request's future as large, and each is copied.
+        let page = Box::pin(page).await.map_err(call::error)?;
         Ok(ListResourcesResult {
             resources: page.resources.into_iter().map(content::resource).collect(),
             next_cursor: page.next_cursor,
@@ -335,7 +336,7 @@ impl ServerHandler for Handler {
             values,
             total,
             has_more,
-        } = completion.await.map_err(call::error)?;
+        } = Box::pin(completion).await.map_err(call::error)?;
 
         let completion = CompletionInfo::with_pagination(values, total, has_more)
             .map_err(|problem| ErrorData::internal_error(problem, None))?;

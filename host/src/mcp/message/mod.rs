@@ -60,7 +60,7 @@ pub fn parse(bytes: &[u8]) -> Incoming {
     // PowerShell starts what it pipes with a byte order mark.
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
     match std::str::from_utf8(bytes).map(str::trim_ascii_start) {
-        Ok(text) if text.len() > MAX_VALUES && count_values(bytes) > MAX_VALUES => {
+        Ok(_) if has_too_many_values(bytes) => {
             let problem = format!("the message is over the limit of {MAX_VALUES} JSON values");
             invalid(problem, leading_id(bytes))
         }
@@ -68,6 +68,14 @@ pub fn parse(bytes: &[u8]) -> Incoming {
         Ok(text) => parse_one(text),
         Err(error) => not_json(error),
     }
+}
+
+/// Counting the marks inside strings too is many times faster, and nearly always settles it.
+fn has_too_many_values(json: &[u8]) -> bool {
+    let marks = |mark| memchr::memchr_iter(mark, json).count();
+    json.len() > MAX_VALUES
+        && marks(b',') + marks(b'[') + marks(b'{') >= MAX_VALUES
+        && count_values(json) > MAX_VALUES
 }
 
 /// Each value but the outermost comes after a comma or an opening bracket.
