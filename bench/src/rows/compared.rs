@@ -1,5 +1,7 @@
 //! The same work on every server.
 
+use std::iter::zip;
+
 use anyhow::{Context, Result};
 use serde_json::json;
 
@@ -14,6 +16,9 @@ use crate::report::{Comparison, Entry, Report};
 use crate::server::Kind::{Unsandboxed, WasmHost};
 use crate::server::{Kind, Server};
 
+/// The servers take turns this often, so that a slow spell of the machine falls on them all.
+const ROUNDS: usize = 5;
+
 /// Measures every server that has `tool`, but for those where `measure` gives None.
 fn compare(
     lab: &Lab,
@@ -22,22 +27,29 @@ fn compare(
     tool: &str,
     mut measure: impl FnMut(&Server, &str) -> Result<Option<Figure>>,
 ) -> Result<Comparison> {
-    let mut entries = Vec::new();
-    for server in &lab.servers {
-        let Some(tool) = server.tool(tool) else {
-            continue;
-        };
-        match measure(server, tool).with_context(|| format!("{work} on {}", server.name)) {
-            Ok(figure) => entries.extend(figure.map(|figure| Entry {
-                server: server.name.clone(),
-                kind: server.kind,
-                figure,
-            })),
-            // A server given on the command line may not speak both eras.
-            Err(error) if server.kind == Kind::Other => eprintln!("left out: {error:#}"),
-            Err(error) => return Err(error),
+    let mut taken = vec![Vec::new(); lab.servers.len()];
+    for _ in 0..ROUNDS.min(lab.budget.least_samples) {
+        for (server, figures) in zip(&lab.servers, &mut taken) {
+            let Some(tool) = server.tool(tool) else {
+                continue;
+            };
+            match measure(server, tool).with_context(|| format!("{work} on {}", server.name)) {
+                Ok(figure) => figures.extend(figure),
+                // A server given on the command line may not speak both eras.
+                Err(error) if server.kind == Kind::Other => eprintln!("left out: {error:#}"),
+                Err(error) => return Err(error),
+            }
         }
     }
+    let median = |(server, mut figures): (&Server, Vec<Figure>)| {
+        figures.sort_by(|one, other| one.value().total_cmp(&other.value()));
+        Some(Entry {
+            server: server.name.clone(),
+            kind: server.kind,
+            figure: *figures.get(figures.len() / 2)?,
+        })
+    };
+    let entries = zip(&lab.servers, taken).filter_map(median).collect();
     let work = work.to_owned();
     let comparison = Comparison { work, entries };
     let servers: Vec<_> = lab.servers.iter().map(|server| &*server.name).collect();
