@@ -75,9 +75,14 @@ impl OAuthConfig {
         (!known.is_empty()).then(|| Access::from_rules(known.into_iter().flatten()))
     }
 
+    /// Whether `scopes` maps scopes proper, and not a claim such as groups.
+    pub fn maps_scopes(&self) -> bool {
+        matches!(self.scope_claim.as_deref(), None | Some("scope" | "scp"))
+    }
+
     /// The scopes that a client should ask for. Groups and roles cannot be asked for.
     pub fn offered_scopes(&self) -> Vec<&str> {
-        if !matches!(self.scope_claim.as_deref(), None | Some("scope" | "scp")) {
+        if !self.maps_scopes() {
             return Vec::new();
         }
         let fits = |b: u8| b.is_ascii_graphic() && b != b'"' && b != b'\\';

@@ -69,6 +69,10 @@ impl Hints {
     pub fn denial(&self, settings: &Settings, denial: &Denial) -> String {
         let name = &settings.name;
         let grant = |flags: &[&str]| self.command(&[&["grant", name], flags].concat());
+        let grant_path = |flag, path| {
+            let flags = path_flags(settings, flag, path);
+            grant(&Vec::from_iter(flags.iter().map(String::as_str)))
+        };
         let shown = |text: &str| one_line(clipped(text, 1024)).into_owned();
         if let Some(refusal) = self.ungrantable(settings, denial) {
             return refusal;
@@ -85,22 +89,12 @@ impl Hints {
             Denial::Read(path) => (
                 format!("read {}", shown(path)),
                 "no grant covers that path",
-                grant(
-                    &path_flags(settings, "--read", path)
-                        .iter()
-                        .map(String::as_str)
-                        .collect::<Vec<_>>(),
-                ),
+                grant_path("--read", path),
             ),
             Denial::Write(path) => (
                 format!("write {}", shown(path)),
                 "no write grant covers that path",
-                grant(
-                    &path_flags(settings, "--write", path)
-                        .iter()
-                        .map(String::as_str)
-                        .collect::<Vec<_>>(),
-                ),
+                grant_path("--write", path),
             ),
             Denial::Net(origin) => (
                 format!("reach {}", shown(origin)),

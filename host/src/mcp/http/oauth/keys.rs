@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use crate::home::download::USER_AGENT;
 use crate::policy::auth::{OAuthConfig, TrustedUrl};
 use crate::policy::text::clipped;
 
@@ -138,8 +139,7 @@ impl Issuer {
         struct Document {
             keys: Vec<Value>,
         }
-        let builder =
-            reqwest::Client::builder().user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION")));
+        let builder = reqwest::Client::builder().user_agent(USER_AGENT);
         let client = match self.jwks_url.as_ref().unwrap_or(&self.issuer).is_loopback() {
             true => builder.no_proxy().build()?,
             false => builder.https_only(true).build()?,

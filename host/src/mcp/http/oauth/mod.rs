@@ -182,9 +182,10 @@ fn identify(
         None => claims.get("scope").or_else(|| claims.get("scp")),
     };
     // A lone group such as "not admins" is one name, unlike a list of scopes.
-    let is_scopes = matches!(oauth.scope_claim.as_deref(), None | Some("scope" | "scp"));
     let scopes = match scopes {
-        Some(Value::String(words)) if is_scopes => words.split(' ').map(String::from).collect(),
+        Some(Value::String(words)) if oauth.maps_scopes() => {
+            words.split(' ').map(String::from).collect()
+        }
         Some(Value::String(name)) => vec![name.clone()],
         Some(Value::Array(all)) => all
             .iter()
