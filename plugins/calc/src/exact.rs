@@ -55,6 +55,11 @@ struct Parser<'a>(&'a str);
 impl Parser<'_> {
     fn take(&mut self, among: &str) -> Option<char> {
         self.0 = self.0.trim_start_matches([' ', '\t']);
+        self.take_adjacent(among)
+    }
+
+    /// A space ends a number: `2e -1` is not `2e-1`.
+    fn take_adjacent(&mut self, among: &str) -> Option<char> {
         let found = self.0.chars().next().filter(|c| among.contains(*c))?;
         self.0 = &self.0[1..];
         Some(found)
@@ -121,16 +126,19 @@ impl Parser<'_> {
 
     fn number(&mut self) -> Option<Number> {
         let whole = self.digits().to_owned();
-        let decimals = if self.take(".").is_some() {
+        let decimals = if self.take_adjacent(".").is_some() {
             self.digits()
         } else {
             ""
         };
         let mut shift = -i32::try_from(decimals.len()).ok()?;
         let digits: BigInt = (whole + decimals).parse().ok()?;
-        if let Some(rest) = self.0.strip_prefix(['e', 'E']) {
-            self.0 = rest;
-            let sign = if self.take("+-") == Some('-') { -1 } else { 1 };
+        if self.take_adjacent("eE").is_some() {
+            let sign = if self.take_adjacent("+-") == Some('-') {
+                -1
+            } else {
+                1
+            };
             shift = shift.checked_add(sign * self.digits().parse::<i32>().ok()?)?;
         }
         Some(power(BigInt::from(10).into(), &BigInt::from(shift).into())? * digits)

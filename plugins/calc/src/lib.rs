@@ -115,6 +115,7 @@ mod tests {
     #[test]
     fn functions_and_units() {
         check(&[
+            ("2e -1", "4.4365636569181"),
             ("sqrt(2)", "1.4142135623731"),
             ("sin(30 degrees)", "0.5"),
             ("sin(pi/7)^2 + cos(pi/7)^2", "1"),
