@@ -249,6 +249,7 @@ def test_text_in_other_encodings(empty):
 def test_mistakes_name_their_cause(make_home, sample):
     assert "no branch, tag or commit" in sample.error("log", revision="../config")
     assert "no such parent" in sample.error("show", revision="v1~")
+    assert "staged file" in sample.error("show", revision=":docs/ode")
     assert "not a clear date" in sample.error("log", since="01/02/2024")
     assert "no wildcard" in sample.error("log", path="*.rs")
     assert "not in a git repository" in sample.at("").error("log")

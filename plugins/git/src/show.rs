@@ -19,6 +19,10 @@ pub fn show(
 ) -> Result<()> {
     let mut id = match revision.split_once(':') {
         None => refs::resolve(repository, revision)?,
+        Some(("", _)) => {
+            let cause = "`:PATH` names a staged file; use `HEAD:PATH`, or diff with `staged`";
+            return Err(Error::invalid_arguments(cause));
+        }
         Some((name, path)) => {
             let tree = Commit::read(repository, refs::commit(repository, name)?)?.tree;
             let path = repository.inner_path(Some(path))?;
