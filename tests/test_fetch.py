@@ -212,6 +212,29 @@ def test_an_exponent_does_not_join_its_number(client):
     assert convert(client, "power.docx", bytes_of(document)) == "10^2^"
 
 
+def test_a_formula_keeps_its_structure(client):
+    half = "<mfrac><mn>1</mn><mn>2</mn></mfrac>"
+    square = "<msup><mi>x</mi><mn>2</mn></msup>"
+    root = "<msqrt><mi>y</mi><mo>+</mo><mn>1</mn></msqrt>"
+    formula = f"<mrow>{half} {square} <mo>&lt;</mo> {root}</mrow><annotation>TeX</annotation>"
+    page = f"<p>So <math><semantics>{formula}</semantics></math>.".encode()
+    expected = "So `(1/2)x^(2)<sqrt(y+1)`."
+    assert convert(client, "formula.html", page) == expected
+
+    def m(tag, *parts):
+        runs = (it if it.startswith("<") else f"<m:r><m:t>{it}</m:t></m:r>" for it in parts)
+        return f"<m:{tag} {docx.oxml.ns.nsdecls('m')}>{''.join(runs)}</m:{tag}>"
+
+    half = m("f", m("num", "1"), m("den", "2"))
+    square = m("sSup", m("e", "x"), m("sup", "2"))
+    root = m("rad", m("deg"), m("e", "y+1"))
+    document = docx.Document()
+    paragraph = document.add_paragraph("So ")
+    paragraph._p.append(docx.oxml.parse_xml(m("oMath", half, square, "&lt;", root)))
+    paragraph.add_run(".")
+    assert convert(client, "formula.docx", bytes_of(document)) == expected
+
+
 def test_a_word_document(client):
     document = docx.Document()
     document.add_heading("Plan", 2)

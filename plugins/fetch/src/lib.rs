@@ -2,6 +2,7 @@
 
 mod document;
 mod docx;
+mod formula;
 mod html;
 mod pdf;
 mod source;
@@ -121,6 +122,14 @@ mod tests {
     use toolcrib_sdk::http::Response;
     use toolcrib_sdk::json;
     use toolcrib_sdk::testing::Client;
+
+    #[test]
+    fn an_address_without_a_scheme_may_hold_another() {
+        let client =
+            Client::new(super::fetch::Plugin).http(|asked| Response::new(200, asked.url.as_str()));
+        let page = client.call("url", json!({"url": "a.test/copy/http://b.test"}));
+        assert_eq!(page.unwrap().as_text(), "https://a.test/copy/http://b.test");
+    }
 
     #[test]
     fn pages_count_characters_and_say_how_to_go_on() {

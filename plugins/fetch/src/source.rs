@@ -47,7 +47,11 @@ impl Source {
     }
 
     pub fn web(url: &str) -> Result<Self> {
-        let scheme = if url.contains("://") { "" } else { "https://" };
+        // The path or query may hold another URL.
+        let has_scheme = url
+            .split_once("://")
+            .is_some_and(|(start, _)| !start.contains(['/', '?', '#']));
+        let scheme = if has_scheme { "" } else { "https://" };
         let request = http::get(&format!("{scheme}{}", url.trim()))?
             .header("accept", "text/html, text/markdown, */*;q=0.8")
             .max_bytes(MAX_BYTES);

@@ -1,5 +1,6 @@
 //! A Word document as Markdown, with tracked changes accepted.
 
+mod equations;
 mod package;
 
 use std::collections::BTreeMap;
@@ -160,6 +161,7 @@ impl Writer {
                 "docPr" => spans
                     .extend(attribute(node, "descr").map(|text| ("", format!("[image: {text}]")))),
                 "txbxContent" => spans.push(("", format!("\n{}\n", self.blocks(node)))),
+                "oMath" => spans.push(("", format!("`{}`", equations::line(node)))),
                 "hyperlink" => spans.push(("", self.link(node))),
                 "r" => self.spans(node, emphasis(node), spans),
                 // A fallback repeats the shape before it for older versions of Word.

@@ -1,5 +1,6 @@
 //! HTML as Markdown or as readable text.
 
+mod mathml;
 mod tables;
 
 use dom_query::Document;
@@ -48,6 +49,7 @@ fn parse(html: &str) -> Result<Document> {
     document
         .select("script, style, template, svg, iframe")
         .remove();
+    mathml::flatten(&document);
     // Unmarked, 10² would read as 102. One that holds a link refers to a note.
     let raised = document.select("sup:not(:has(a))");
     raised.prepend_html("^");
