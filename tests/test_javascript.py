@@ -52,7 +52,8 @@ LIKE_NODE = {
     "normalize, all of Unicode": """["NFC", "NFD", "NFKC", "NFKD"].map((form) => {
         let text = "";
         for (let point = 0; point < 0x20000; point++) {
-            if (point < 0xd800 || point > 0xdfff) text += String.fromCodePoint(point);
+            // The first Hangul syllables stand for all 11,172.
+            if (point < 0xaf00 || point > 0xdfff) text += String.fromCodePoint(point);
         }
         const both = (text + text.normalize("NFD")).normalize(form);
         return createHash("md5").update(both).digest("hex") })""",

@@ -19,7 +19,7 @@ function toClass(ranges) {
 
 /**
  * The insides of a character class for what `test` matches, and for the rest.
- * @param {RegExp} test
+ * @param {{ test(character: string): boolean }} test
  */
 function classes(test) {
   /** @type {[[number, number][], [number, number][]]} */
@@ -106,7 +106,12 @@ export function normalizationTables() {
     if (index === 0 || swaps(mark + marks[index - 1])) rank++;
     ranks[mark] = rank;
   }
-  return { canonical, compatible, ranks, pairs };
+  const listed = new Set([
+    ...[canonical, compatible, ranks].flatMap(Object.keys),
+    ...Object.keys(pairs).map((pair) => [...pair].at(-1)),
+  ]);
+  const [unstable] = classes({ test: (character) => listed.has(character) });
+  return { canonical, compatible, ranks, pairs, unstable };
 }
 
 /** For each character, the weights of its collation elements: by letter, accent and case. */

@@ -37,6 +37,8 @@ declare module "toolcrib:facts" {
     ranks: Record<string, number>;
     /** What two characters compose to. */
     pairs: Record<string, string>;
+    /** The insides of a class of the characters in these tables that can change or move. */
+    unstable: string;
   };
   export const locales: string[];
 }

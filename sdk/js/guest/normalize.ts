@@ -3,10 +3,10 @@
 
 import { normalization } from "toolcrib:facts";
 
-const { canonical, compatible, ranks, pairs } = normalization;
+const { canonical, compatible, ranks, pairs, unstable } = normalization;
 
-/** No ASCII character changes, or joins the one before it. */
-const STRETCH = /[\t-~]?[^\t-~]+/g;
+/** Any other character stays as it is, and never joins the one before it. */
+const STRETCH = new RegExp(`[^]?[${unstable}\\u1160-\\u11ff\\uac00-\\ud7a3]+`, "gu");
 
 // Hangul syllables are numbered by their letters, so they need no table.
 const [SYLLABLE, LEADING, VOWEL, TRAILING] = [0xac00, 0x1100, 0x1161, 0x11a7];
