@@ -215,7 +215,10 @@ def test_a_file_and_its_pin_move_together(home, padding):
     def install(number):
         data = wat.with_section(guest("env").read_bytes(), f"v{number}", bytes(padding))
         pin = hashlib.sha256(data).hexdigest()
-        (home.user / "next.wasm").write_bytes(data)
+        with open(home.user / "next.wasm", "wb") as file:
+            file.write(data)
+            # Otherwise the rename waits for the disk, and the pin arrives alone.
+            os.fsync(file.fileno())
         home.configure({"plugins": {"env": {"sha256": pin, "env": {"A": "1"}}}})
         (home.user / "next.wasm").replace(home.plugins / "env.wasm")
         return pin[:12]

@@ -49,7 +49,7 @@ assert.ok((await drop(calc, "calc")).includes("calc_evaluate"));
 assert.match(await call("calc_evaluate", { expression: "6 * 7" }), /42/);
 
 // calc has no slow tool, so the version that is replaced in mid-call is another plugin's.
-assert.deepEqual(await drop(sleep, "calc"), ["calc_sleep"]);
+assert.deepEqual(await drop(sleep, "calc"), ["calc_nap", "calc_sleep"]);
 let ended = false;
 const started = once(events, "started");
 const slow = call("calc_sleep", { ms: 5000 }, { onprogress: () => events.emit("started") });

@@ -239,7 +239,7 @@ def test_text_in_other_encodings(empty):
     assert empty.log()[0][3] == "Café"
     assert (
         empty.text("show", revision="HEAD:wide")
-        == empty.text("show", revision=":marked")
+        == empty.text("show", revision="HEAD:marked")
         == "héllo\n"
     )
     assert "not UTF-8" in empty.text("show", revision="HEAD:old")

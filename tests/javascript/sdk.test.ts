@@ -64,8 +64,10 @@ test("patterns are checked by their library, flags and all", async () => {
     mail: z.email().optional(),
   });
   const { descriptor } = new Plugin().tool("it", { input }, () => "").tools.get("it");
+  // Versions of zod differ in how they spell the flag.
+  const spelled = z.toJSONSchema(input.shape.pattern).pattern;
   assert.deepEqual(JSON.parse(descriptor.inputSchema).properties, {
-    pattern: { type: "string", description: "Must match /^(?!x)[a-z]+$/." },
+    pattern: { type: "string", description: `Must match /${spelled}/.` },
     mail: { type: "string", format: "email" },
   });
   const call = calling(({ pattern }) => pattern, { input });
