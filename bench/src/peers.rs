@@ -138,12 +138,13 @@ fn hyper_mcp(folder: &Path) -> Result<Server> {
     let config = json!({"plugins": {"bench": {"url": format!("file://{}", wasm.display())}}});
     fs::write(folder.join("hyper-mcp.json"), config.to_string())?;
     let home = folder.to_owned();
-    Server::new("hyper-mcp", Kind::WasmHost, move |_| {
+    let server = Server::new("hyper-mcp", Kind::WasmHost, move |_| {
         let mut hyper = Command::new(home.join("bin/hyper-mcp"));
         hyper.arg("--config-file").arg(home.join("hyper-mcp.json"));
         hyper.env("HOME", &home).env("RUST_LOG", "off");
         hyper
-    })
+    });
+    Ok(server?.without_stateless())
 }
 
 fn typescript(folder: &Path, tools: &Path) -> Result<Server> {

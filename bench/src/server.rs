@@ -20,6 +20,8 @@ pub struct Server {
     pub name: String,
     pub kind: Kind,
     pub has_http: bool,
+    /// Whether it speaks 2026-07-28.
+    pub has_stateless: bool,
     /// The command that serves stdio or, given a port, HTTP.
     pub command: Box<dyn Fn(Option<u16>) -> Command>,
     tools: Vec<String>,
@@ -44,6 +46,7 @@ impl Server {
             name: name.to_owned(),
             kind,
             has_http: false,
+            has_stateless: true,
             tools: list().with_context(|| format!("{name} does not start"))?,
             command: Box::new(command),
         })
@@ -52,6 +55,13 @@ impl Server {
     pub fn with_http(self) -> Self {
         Self {
             has_http: true,
+            ..self
+        }
+    }
+
+    pub fn without_stateless(self) -> Self {
+        Self {
+            has_stateless: false,
             ..self
         }
     }

@@ -82,6 +82,9 @@ fn against_wasm_hosts(report: &mut Report, comparison: &Comparison, lead: f64) {
 pub fn echo(lab: &Lab, report: &mut Report) -> Result<()> {
     let mut throughput = |work, wire, era| {
         compare(lab, report, work, "echo", |server, tool| {
+            if era == Era::Stateless && !server.has_stateless {
+                return Ok(None);
+            }
             let mut client = Client::start_with((server.command)(None), wire, era)?;
             let rate = client.rate(&Work::echo(tool).in_era(era), lab.budget)?;
             Ok(Some(Figure::PerSecond(rate)))
