@@ -59,10 +59,9 @@ fn refuse_unclear(expression: &str) -> Result<()> {
         if depth > MAX_NESTING {
             bail!("the expression nests brackets more than {MAX_NESTING} deep");
         }
-        // Numbat would multiply the halves of `1 000`.
-        if c.is_ascii_digit()
-            && ((last.is_ascii_digit() && after_space) || (last == ',' && depth == 0))
-        {
+        // Numbat would multiply the halves of `1 000` or `1 .5`.
+        let is_split = after_space && [last, c].iter().all(|it| matches!(it, '0'..='9' | '.'));
+        if is_split || (c.is_ascii_digit() && last == ',' && depth == 0) {
             bail!("write a number with no spaces or commas, and with a point for decimals: 1234.5");
         }
         (last, after_space) = (c, false);
@@ -156,6 +155,8 @@ mod tests {
             (" ", "no value"),
             ("1,5 + 1", "point for decimals"),
             ("1 000 + 1", "no spaces"),
+            ("1 .5", "no spaces"),
+            ("1. 5", "no spaces"),
             ("sqrt(100) % 3", "mod(a, b)"),
             ("5 ft 7 in", "(5 ft + 7 in)"),
             ("1h 30min", "between `1h` and `30min`"),
