@@ -128,6 +128,8 @@ def test_failures_name_their_cause(client, site):
     assert "image/png" in client.error("fetch_url", url=image)
     deep = site.route("/deep", typed("<div>" * 600 + "x"))
     assert "512 deep" in client.error("fetch_url", url=deep)
+    deep = site.route("/deep-formula", typed("<math>" + "<mrow>" * 20_000 + "x"))
+    assert "512 deep" in client.error("fetch_url", url=deep)
     assert "not an http" in client.error("fetch_url", url=client.docs.as_uri())
     outside = (client.docs.parent / "other.pdf").as_uri()
     assert "toolcrib grant fetch --read" in client.error("fetch_convert_to_markdown", uri=outside)
@@ -212,6 +214,32 @@ def test_an_exponent_does_not_join_its_number(client):
     assert convert(client, "power.docx", bytes_of(document)) == "10^2^"
 
 
+def m(tag, *parts):
+    """An element of a Word equation. Parts that are not elements become runs of text."""
+    runs = (it if it.startswith("<") else f"<m:r><m:t>{it}</m:t></m:r>" for it in parts)
+    return f"<m:{tag} {docx.oxml.ns.nsdecls('m')}>{''.join(runs)}</m:{tag}>"
+
+
+def test_sums_and_matrices_read_alike_in_pages_and_word(client):
+    expected = "`∑_(i)^(n) x_(i)=(1, 2; 3, 4)`"
+    rows = ["12", "34"]
+    cells = ("".join(f"<mtd><mn>{cell}</mn></mtd>" for cell in row) for row in rows)
+    page = (
+        "<math><munderover><mo>∑</mo><mi>i</mi><mi>n</mi></munderover><mspace/>"
+        "<msub><mi>x</mi><mi>i</mi></msub><mo>=</mo>"
+        f"<mfenced><mtable>{''.join(f'<mtr>{row}</mtr>' for row in cells)}</mtable></mfenced>"
+    )
+    assert convert(client, "sum.html", page.encode()) == expected
+
+    term = m("e", m("sSub", m("e", "x"), m("sub", "i")))
+    total = m("nary", m("naryPr", '<m:chr m:val="∑"/>'), m("sub", "i"), m("sup", "n"), term)
+    matrix = m("m", *(m("mr", *(m("e", cell) for cell in row)) for row in rows))
+    document = docx.Document()
+    equation = m("oMath", total, "=", m("d", m("e", matrix)))
+    document.add_paragraph()._p.append(docx.oxml.parse_xml(equation))
+    assert convert(client, "sum.docx", bytes_of(document)) == expected
+
+
 def test_a_formula_keeps_its_structure(client):
     half = "<mfrac><mn>1</mn><mn>2</mn></mfrac>"
     square = "<msup><mi>x</mi><mn>2</mn></msup>"
@@ -220,10 +248,6 @@ def test_a_formula_keeps_its_structure(client):
     page = f"<p>So <math><semantics>{formula}</semantics></math>.".encode()
     expected = "So `(1/2)x^(2)<sqrt(y+1)`."
     assert convert(client, "formula.html", page) == expected
-
-    def m(tag, *parts):
-        runs = (it if it.startswith("<") else f"<m:r><m:t>{it}</m:t></m:r>" for it in parts)
-        return f"<m:{tag} {docx.oxml.ns.nsdecls('m')}>{''.join(runs)}</m:{tag}>"
 
     half = m("f", m("num", "1"), m("den", "2"))
     square = m("sSup", m("e", "x"), m("sup", "2"))

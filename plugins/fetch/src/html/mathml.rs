@@ -2,20 +2,29 @@
 
 use dom_query::{Document, NodeRef};
 
+use super::MAX_DEPTH;
 use crate::formula::{fraction, root, scripts};
 
 pub fn flatten(document: &Document) {
     // KaTeX draws each formula a second time, in spans whose order is not that of reading.
     document.select(".katex-mathml + .katex-html").remove();
     for formula in document.select("math:not(math math)").nodes() {
-        formula.set_text(line(formula));
-        formula.rename("code");
+        if let Some(text) = line(formula, 0) {
+            formula.set_text(text);
+            formula.rename("code");
+        }
     }
 }
 
-fn line(node: &NodeRef) -> String {
-    let parts: Vec<_> = node.element_children().iter().map(line).collect();
-    match (&*node.node_name().unwrap_or_default(), &parts[..]) {
+/// None if it nests too deep, which the converter then reports as for any other element.
+fn line(node: &NodeRef, depth: usize) -> Option<String> {
+    if depth > MAX_DEPTH {
+        return None;
+    }
+    let children = node.element_children();
+    let parts = children.iter().map(|child| line(child, depth + 1));
+    let parts = parts.collect::<Option<Vec<_>>>()?;
+    Some(match (&*node.node_name().unwrap_or_default(), &parts[..]) {
         ("annotation" | "annotation-xml" | "mphantom", _) => String::new(),
         ("mtext", _) => node.text().to_string(),
         ("mspace", _) => " ".into(),
@@ -43,5 +52,5 @@ fn line(node: &NodeRef) -> String {
             format!("{open}{}{close}", parts.join(", "))
         }
         _ => parts.concat(),
-    }
+    })
 }
