@@ -1,7 +1,5 @@
 //! The same work on every server.
 
-use std::iter::zip;
-
 use anyhow::{Context, Result};
 use serde_json::json;
 
@@ -27,21 +25,22 @@ fn compare(
     tool: &str,
     mut measure: impl FnMut(&Server, &str) -> Result<Option<Figure>>,
 ) -> Result<Comparison> {
-    let mut taken = vec![Vec::new(); lab.servers.len()];
+    let with_tool = |server| Some((server, Server::tool(server, tool)?, Vec::new()));
+    let mut running: Vec<_> = lab.servers.iter().filter_map(with_tool).collect();
     for _ in 0..ROUNDS.min(lab.budget.least_samples) {
-        for (server, figures) in zip(&lab.servers, &mut taken) {
-            let Some(tool) = server.tool(tool) else {
-                continue;
-            };
+        for (server, tool, mut figures) in std::mem::take(&mut running) {
             match measure(server, tool).with_context(|| format!("{work} on {}", server.name)) {
-                Ok(figure) => figures.extend(figure),
+                Ok(figure) => {
+                    figures.extend(figure);
+                    running.push((server, tool, figures));
+                }
                 // A server given on the command line may not speak both eras.
                 Err(error) if server.kind == Kind::Other => eprintln!("left out: {error:#}"),
                 Err(error) => return Err(error),
             }
         }
     }
-    let median = |(server, mut figures): (&Server, Vec<Figure>)| {
+    let median = |(server, _, mut figures): (&Server, _, Vec<Figure>)| {
         figures.sort_by(|one, other| one.value().total_cmp(&other.value()));
         Some(Entry {
             server: server.name.clone(),
@@ -49,7 +48,7 @@ fn compare(
             figure: *figures.get(figures.len() / 2)?,
         })
     };
-    let entries = zip(&lab.servers, taken).filter_map(median).collect();
+    let entries = running.into_iter().filter_map(median).collect();
     let work = work.to_owned();
     let comparison = Comparison { work, entries };
     let servers: Vec<_> = lab.servers.iter().map(|server| &*server.name).collect();
