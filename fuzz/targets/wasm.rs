@@ -3,12 +3,12 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../host/src/sandbox/compile/binary.rs"]
+#[path = "../../host/src/providers/wasm/compile/binary.rs"]
 mod binary;
-#[path = "../../host/src/sandbox/compile/go.rs"]
+#[path = "../../host/src/providers/wasm/compile/go.rs"]
 mod go;
 #[allow(dead_code)]
-#[path = "../../host/src/sandbox/compile/transient.rs"]
+#[path = "../../host/src/providers/wasm/compile/transient.rs"]
 mod transient;
 
 /// Only `Binary::read` uses these, and the bytes here come from no file.

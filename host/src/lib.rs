@@ -10,6 +10,6 @@ pub mod home;
 pub mod json;
 pub mod mcp;
 pub mod policy;
-pub mod sandbox;
+pub mod providers;
 pub mod schema;
 pub mod telemetry;

@@ -124,7 +124,7 @@ def test_this_repository_packed(empty):
     assert "count: 0" in empty.git("count-objects", "-v")
     commits = empty.git_log()
     assert empty.log(limit=7) == commits
-    for path in ["host/src/sandbox", "Cargo.toml", "docs"]:
+    for path in ["host/src/catalog", "Cargo.toml", "docs"]:
         assert empty.log(path=path) == empty.git_log("--", path)
     assert empty.log(message="add") == empty.git_log("-i", "--grep=add")
     assert empty.text("show", revision="HEAD:Cargo.lock") == empty.git("show", "HEAD:Cargo.lock")

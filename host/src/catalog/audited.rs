@@ -11,10 +11,10 @@ use super::plugin::Plugin;
 use super::results::{Checked, Flaw, parse_object};
 use super::wit::Failure;
 use super::{Catalog, Request, Unanswered, inputs};
-use crate::home::audit::{Outcome, Record};
+use crate::home::logs::audit::{Outcome, Record};
 use crate::json::{self, Json};
 use crate::policy::{Denial, Limit};
-use crate::sandbox::{Job, Reservation, Round, Stop, Usage};
+use crate::providers::wasm::{Job, Reservation, Round, Stop, Usage};
 use crate::schema::Schema;
 use crate::telemetry::Span;
 

@@ -8,11 +8,11 @@ use super::audited::Call;
 use super::snapshot::Route;
 use super::wit::{Completion, Content, PromptResult, Subject, ToolResult};
 use super::{Catalog, Listed, Object, Request, Unanswered};
-use crate::home::audit::Outcome;
+use crate::home::logs::audit::Outcome;
 use crate::json::Json;
 use crate::policy::text::clipped;
 use crate::policy::{Caller, names};
-use crate::sandbox::{CallTool, Complete, GetPrompt};
+use crate::providers::wasm::{CallTool, Complete, GetPrompt};
 
 const COMPLETE: &str = "completion/complete";
 

@@ -10,8 +10,8 @@ use anyhow::anyhow;
 
 use super::loader::Signal;
 use crate::home::Stamp;
-use crate::sandbox::compile::{self, Cancel, Stage};
-use crate::sandbox::{Program, Sandbox};
+use crate::providers::wasm::compile::{self, Cancel, Stage};
+use crate::providers::wasm::{Program, Sandbox};
 
 /// Each compile uses every core, so two at a time keep them busy.
 const AT_ONCE: usize = 2;

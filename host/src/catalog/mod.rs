@@ -29,7 +29,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use crate::sandbox::{Client, Contents, Kind, wit};
+pub use crate::providers::wasm::{Client, Contents, Kind, wit};
 pub use descriptors::Listed;
 pub use plugin::tool_name;
 pub use refusals::{Refusal, RefusalReason};
@@ -38,11 +38,11 @@ pub use snapshot::{Changes, Report, Snapshot};
 
 use self::loader::{Loader, Purpose, Signal};
 use self::snapshot::Route;
-use crate::home::audit::AuditLog;
+use crate::home::logs::audit::AuditLog;
 use crate::home::{Home, Stamp, system};
 use crate::policy::{Config, Hints};
-use crate::sandbox::Sandbox;
-use crate::sandbox::compile::Stage;
+use crate::providers::wasm::Sandbox;
+use crate::providers::wasm::compile::Stage;
 use crate::telemetry;
 
 pub type Object = Map<String, Value>;

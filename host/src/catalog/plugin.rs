@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Contents, Kind, Listed, Object, descriptors, wit};
 use crate::policy::{Confirm, Settings, names};
-use crate::sandbox::{Program, Runner};
+use crate::providers::wasm::{Program, Runner};
 use crate::schema::Turns;
 
 pub struct Plugin {

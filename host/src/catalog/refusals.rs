@@ -1,6 +1,6 @@
 //! Requests that end before they run, which leave an audit record too.
 
-pub use crate::home::audit::refusals::{Refusal, RefusalReason};
+pub use crate::home::logs::audit::refusals::{Refusal, RefusalReason};
 
 use super::Catalog;
 use crate::telemetry::metrics;

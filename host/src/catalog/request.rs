@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Refusal, RefusalReason};
 use crate::json::Json;
 use crate::policy::Caller;
-use crate::sandbox::Client;
-use crate::sandbox::wit::{Answer, InputRequired};
+use crate::providers::wasm::Client;
+use crate::providers::wasm::wit::{Answer, InputRequired};
 
 /// One round of one request. Dropping the call's future cancels it and stops the guest.
 #[derive(Clone)]
@@ -86,6 +86,6 @@ pub enum Event {
     Notice {
         plugin: String,
         caller: Arc<Caller>,
-        change: crate::sandbox::wit::Change,
+        change: crate::providers::wasm::wit::Change,
     },
 }

@@ -12,7 +12,7 @@ use super::snapshot::scheme_of;
 use super::wit::{Body, Page, ResourceContents};
 use super::{Catalog, Request, Unanswered};
 use crate::policy::text::clipped;
-use crate::sandbox::{ListResources, ReadResource};
+use crate::providers::wasm::{ListResources, ReadResource};
 
 /// A page ends after the plugin that fills it.
 const PAGE: usize = 500;

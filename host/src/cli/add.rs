@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::term::{self, outln};
 use super::{grant, secret, show};
-use crate::home::edit::Grant;
-use crate::home::pins::Summary;
+use crate::home::config::edit::Grant;
+use crate::home::records::pins::Summary;
 use crate::home::registry::Artifact;
 use crate::home::{self, Home, PluginFile, disk, download, install};
 use crate::policy::text::one_line;

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::show;
 use super::term::{self, outln};
 use crate::home::Home;
-use crate::home::audit::refusals::{self, RefusalReason};
-use crate::home::audit::{self, Entry, Outcome};
+use crate::home::logs::audit::refusals::{self, RefusalReason};
+use crate::home::logs::audit::{self, Entry, Outcome};
 use crate::policy::Time;
 use crate::policy::text::inert_json;
 

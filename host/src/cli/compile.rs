@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::home::disk;
-use crate::sandbox::compile;
+use crate::providers::wasm::compile;
 
 #[derive(clap::Args)]
 pub struct Args {

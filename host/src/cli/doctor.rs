@@ -12,7 +12,7 @@ use super::term::{self, outln};
 use super::{connect, grant, show};
 use crate::catalog::{Catalog, Report};
 use crate::home::clients::{Client, Entry};
-use crate::home::edit::Grant;
+use crate::home::config::edit::Grant;
 use crate::home::{Home, disk, system};
 use crate::policy::net::{self, Reach};
 use crate::policy::text::one_line;

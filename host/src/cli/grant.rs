@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::show;
 use super::term::{self, outln};
-use crate::home::edit::Grant;
-use crate::home::pins::Summary;
+use crate::home::config::edit::Grant;
+use crate::home::records::pins::Summary;
 use crate::home::{self, Home, disk, install};
 use crate::policy::net::NetGrant;
 use crate::policy::text::one_line;

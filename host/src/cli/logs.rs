@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use super::show;
 use super::term::{self, outln};
-use crate::home::{Home, log};
+use crate::home::Home;
+use crate::home::logs::log;
 use crate::policy::text::inert_json;
 
 #[derive(clap::Args)]

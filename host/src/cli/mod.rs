@@ -31,7 +31,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::home::{Home, disk, log, system};
+use crate::home::logs::log;
+use crate::home::{Home, disk, system};
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::grant::path_grant;
 use super::show;
 use super::term::{self, outln};
-use crate::home::edit::{Grant, is_same_path};
+use crate::home::config::edit::{Grant, is_same_path};
 use crate::home::{Home, install};
 use crate::policy::Origin;
 use crate::policy::net::NetGrant;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::term::{self, outln};
 use super::{grant, show};
-use crate::home::edit::{self, ConfigEdit, Grant};
+use crate::home::config::edit::{self, ConfigEdit, Grant};
 use crate::home::{self, Home, install};
 use crate::policy::net::{self, Reach};
 use crate::policy::text::one_line;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::term::outln;
 use crate::catalog::{self, Contents, Kind, Report};
-use crate::home::pins::{Offer, Summary};
+use crate::home::records::pins::{Offer, Summary};
 use crate::home::{self, Home};
 use crate::policy::text::{clipped, one_line};
 use crate::policy::{Config, Need, Pin, names};
@@ -332,7 +332,7 @@ pub fn file_name(path: &Path) -> String {
 pub fn grants(title: &str, entry: &crate::policy::PluginConfig) {
     section(
         title,
-        home::edit::Grant::all_of(entry)
+        home::config::edit::Grant::all_of(entry)
             .iter()
             .map(|grant| (grant.to_string(), String::new())),
     );

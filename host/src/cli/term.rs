@@ -20,7 +20,7 @@ pub fn write_line(line: fmt::Arguments<'_>) {
         if !is_gone {
             error(&anyhow::Error::new(failure).context("cannot write to stdout"));
         }
-        crate::home::log::flush();
+        crate::home::logs::log::flush();
         std::process::exit(i32::from(!is_gone));
     }
 }

@@ -7,7 +7,7 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::term::{self, outln};
-use crate::home::tokens::Token;
+use crate::home::records::tokens::Token;
 use crate::home::{Home, install};
 use crate::policy::auth::{Allow, Rate, TokenName};
 use crate::policy::names;

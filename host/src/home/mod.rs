@@ -1,29 +1,21 @@
 //! The private home: where things live, and the files kept there.
 
-pub mod audit;
 pub mod clients;
+pub mod config;
 pub mod disk;
 pub mod download;
-pub mod edit;
 pub mod install;
-pub mod journal;
-pub mod log;
-pub mod pins;
-mod protected;
+pub mod logs;
+pub mod records;
 pub mod registry;
-pub mod secrets;
-mod settings;
-mod spool;
 mod stamp;
 pub mod system;
-pub mod tokens;
-mod toml;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 
-pub use settings::{Resolver, credential_value};
+pub use config::settings::{Resolver, credential_value};
 pub use stamp::Stamp;
 
 use crate::policy::{Config, ConfigPath, Hints, Settings, Source};

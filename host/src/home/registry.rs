@@ -15,7 +15,7 @@ use wasmparser::{Parser, Payload};
 
 use super::disk;
 use super::download::{self, Progress};
-use super::pins::Summary;
+use super::records::pins::Summary;
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";

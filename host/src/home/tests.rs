@@ -5,8 +5,8 @@ use std::fs;
 use proptest::prelude::*;
 
 use super::Home;
-use super::edit::Grant;
-use super::journal::Journal;
+use super::config::edit::Grant;
+use super::logs::journal::Journal;
 use crate::policy::tests::seeded;
 use crate::policy::{CredentialConfig, Placement, Secret, Source};
 

@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::home::audit::Record;
-use crate::home::audit::refusals::RefusalReason;
+use crate::home::logs::audit::Record;
+use crate::home::logs::audit::refusals::RefusalReason;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 

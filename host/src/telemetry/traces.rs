@@ -15,7 +15,7 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
 
-use crate::home::audit::{Outcome, Record};
+use crate::home::logs::audit::{Outcome, Record};
 
 /// Says that the trace id is random, which stays true of every span in the trace.
 const RANDOM_TRACE_ID: TraceFlags = TraceFlags::new(0x02);

@@ -9,8 +9,8 @@ use super::Signal;
 use crate::catalog::backoff::Backoff;
 use crate::catalog::jobs::in_background;
 use crate::policy::names;
-use crate::sandbox::Program;
-use crate::sandbox::compile::{Cancel, Transient};
+use crate::providers::wasm::Program;
+use crate::providers::wasm::compile::{Cancel, Transient};
 
 /// One runs at a time, since it uses every core. A call does not wait for its plugin's turn.
 pub struct Compiles {

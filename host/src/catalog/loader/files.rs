@@ -12,8 +12,8 @@ use crate::catalog::folder::{self, Found};
 use crate::catalog::jobs::{Finished, Jobs};
 use crate::home::{Home, Stamp};
 use crate::policy::{Config, names};
-use crate::sandbox::compile::{Stage, Transient};
-use crate::sandbox::{Program, Sandbox};
+use crate::providers::wasm::compile::{Stage, Transient};
+use crate::providers::wasm::{Program, Sandbox};
 use crate::telemetry;
 
 #[derive(Default)]

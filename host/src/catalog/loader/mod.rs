@@ -22,7 +22,7 @@ use super::jobs::Finished;
 use super::watcher::Watcher;
 use crate::home::{Home, Stamp};
 use crate::policy::Config;
-use crate::sandbox::Sandbox;
+use crate::providers::wasm::Sandbox;
 
 /// A copy raises many events; the look comes once they pause, or have gone on for long.
 const QUIET: Duration = Duration::from_millis(10);

@@ -2,7 +2,7 @@
 
 use crate::catalog::Snapshot;
 use crate::policy::{Caller, Config};
-use crate::sandbox::compile::Stage;
+use crate::providers::wasm::compile::Stage;
 
 #[derive(Clone, PartialEq)]
 pub enum Purpose {

@@ -11,7 +11,7 @@ use crate::catalog::wit::Change;
 use crate::catalog::{Event, Published};
 use crate::home::{Home, PluginFile, Resolver};
 use crate::policy::{Config, Settings, names};
-use crate::sandbox::{Program, Runner};
+use crate::providers::wasm::{Program, Runner};
 
 #[derive(Default)]
 pub struct Serving {

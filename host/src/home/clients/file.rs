@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use toml_edit::{Array, DocumentMut};
 
 use super::{Client, ENTRY, Entry};
-use crate::home::{disk, toml};
+use crate::home::config::toml;
+use crate::home::disk;
 
 const HOME_VARIABLE: &str = "TOOLCRIB_HOME";
 /// Claude Code keeps its history in the same file.

@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 use super::socket::Socket;
 use super::{Shared, reply, routes};
 use crate::catalog::RefusalReason;
-use crate::home::audit::refusals::anonymous;
+use crate::home::logs::audit::refusals::anonymous;
 use crate::policy::Config;
 
 /// Bounds a request's head, with room for a JWT that lists many groups, and what hyper buffers.

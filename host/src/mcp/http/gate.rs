@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::Shared;
 use super::accounts::{Account, Accounts};
 use super::oauth::{Identity, Issuer, Rejection};
-use crate::home::tokens::Tokens;
+use crate::home::records::tokens::Tokens;
 use crate::home::{Home, Stamp};
 use crate::policy::auth::{Access, Rate, TokenDigest};
 use crate::policy::{Caller, Config};

@@ -31,7 +31,7 @@ use url::Url;
 
 use super::{Server, stop_signal};
 use crate::home::Home;
-use crate::home::tokens::Token;
+use crate::home::records::tokens::Token;
 use crate::policy::{Config, Time};
 use crate::telemetry;
 

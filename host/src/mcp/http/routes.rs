@@ -17,7 +17,7 @@ use super::connections::Connection;
 use super::reply::{self, Refusal, Response};
 use super::{Shared, body, challenge, endpoint, oauth};
 use crate::catalog::RefusalReason;
-use crate::home::audit::refusals::anonymous;
+use crate::home::logs::audit::refusals::anonymous;
 use crate::policy::Config;
 use crate::policy::text::clipped;
 use crate::telemetry::metrics;

@@ -1,0 +1,6 @@
+//! Reading, editing and resolving the config file.
+
+pub mod edit;
+mod protected;
+pub(super) mod settings;
+pub(super) mod toml;

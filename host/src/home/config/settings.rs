@@ -1,0 +1,233 @@
+//! Turns the config into one plugin's settings: checks its pin and grants, and fetches its values.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::protected;
+use crate::home::{Home, PluginFile, disk};
+use crate::policy::{
+    Config, Credential, CredentialConfig, Grants, Mount, Origin, Placement, PluginConfig, Secret,
+    Settings, Source, paths,
+};
+
+const LARGEST_VALUE: u64 = 1 << 20;
+
+/// Looks at the file system once, and only if some plugin needs it. Make a new one for each reload.
+pub struct Resolver<'a> {
+    home: &'a Home,
+    config: &'a Config,
+    protected: OnceLock<Grants>,
+    is_foreign: OnceLock<bool>,
+}
+
+impl Resolver<'_> {
+    /// An error means that the plugin must not be served, and says why.
+    pub fn settings(&self, file: PluginFile<'_>) -> Result<Settings> {
+        let unlisted = PluginConfig::default();
+        let entry = self.config.plugins.get(file.name).unwrap_or(&unlisted);
+        let is_foreign = || {
+            *self
+                .is_foreign
+                .get_or_init(|| self.home.has_foreign_plugins())
+        };
+        // What restricts a plugin holds for any bytes under its name.
+        let mut settings = Settings {
+            name: file.name.into(),
+            enabled: entry.enabled.unwrap_or(true),
+            prefix: entry.prefix.clone().unwrap_or_else(|| file.name.into()),
+            description: entry.description.clone(),
+            hide: entry.hide.clone(),
+            confirm: entry.confirm.clone(),
+            instance: entry.instance,
+            limits: entry.limits.over(&self.config.default_limits()),
+            ..Settings::default()
+        };
+        let own_data = self.home.data_folder(file.name);
+        let other_data = |key: &str| own_data.with_file_name(format!("{}@{key:.32}", file.name));
+        let data = match &entry.sha256 {
+            Some(pin) if pin.0 != file.digest => {
+                settings.withheld =
+                    Some("its grants and /data are pinned to another version of its file".into());
+                other_data(file.digest)
+            }
+            None if is_foreign() => {
+                let why = "its grants are for its namesake in toolcrib's own plugins folder";
+                settings.withheld = entry.has_grants().then(|| why.into());
+                self.home.foreign_data_folder(file.name)
+            }
+            _ => {
+                settings.schemes = entry
+                    .schemes
+                    .iter()
+                    .map(|scheme| scheme.to_lowercase())
+                    .collect();
+                if settings.enabled {
+                    settings.grants = self.grants(entry)?;
+                }
+                own_data.clone()
+            }
+        };
+        settings.grants.data = Some(data);
+        Ok(settings)
+    }
+
+    /// The entry's `read` and `write` grants, unless one breaks a rule.
+    pub fn mounts(&self, entry: &PluginConfig) -> Result<Vec<Mount>> {
+        if entry.read.is_empty() && entry.write.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mounts = paths::mounts(
+            &entry.read,
+            &entry.write,
+            crate::home::user_folder().as_deref(),
+        )
+        .map_err(|reason| anyhow!(reason))?;
+        mounts
+            .iter()
+            .try_for_each(|mount| protected::check(self.protected(), mount))?;
+        Ok(mounts)
+    }
+
+    fn protected(&self) -> &Grants {
+        self.protected
+            .get_or_init(|| protected::find(self.home, self.config))
+    }
+
+    fn grants(&self, entry: &PluginConfig) -> Result<Grants> {
+        let mut grants = Grants {
+            mounts: self.mounts(entry)?,
+            net: entry.net.clone(),
+            sampling: entry.sampling,
+            roots: entry.roots,
+            ..Grants::default()
+        };
+        if !grants.mounts.is_empty() {
+            grants.unreachable = self.protected().unreachable.clone();
+            grants.unwritable = self.protected().unwritable.clone();
+        }
+        for (name, source) in &entry.env {
+            let value = self
+                .home
+                .value(source)
+                .map_err(|error| anyhow!("no value for {name}: {error:#}"))?;
+            grants.env.push((name.clone(), value.0));
+        }
+        for credential in &entry.credentials {
+            let unusable = |error| anyhow!("no credential for {}: {error:#}", credential.origin);
+            grants
+                .credentials
+                .push(self.home.credential(credential).map_err(unusable)?);
+        }
+        Ok(grants)
+    }
+}
+
+impl Home {
+    pub fn resolver<'a>(&'a self, config: &'a Config) -> Resolver<'a> {
+        Resolver {
+            home: self,
+            config,
+            protected: OnceLock::new(),
+            is_foreign: OnceLock::new(),
+        }
+    }
+
+    /// Whether `--plugins` names a folder that the home's config was not written for.
+    pub fn has_foreign_plugins(&self) -> bool {
+        self.plugins_given
+            && !self.config_given
+            && disk::resolve(&self.plugins).target
+                != disk::resolve(&self.root.join("plugins")).target
+    }
+
+    /// Where the plugin that owns this name keeps each caller's `/data`.
+    pub fn data_folder(&self, name: &str) -> PathBuf {
+        self.root.join("data").join(name)
+    }
+
+    /// That folder, and those of the versions that did not match its pin.
+    pub fn data_folders(&self, name: &str) -> Result<Vec<PathBuf>> {
+        let (mut folders, start) = (vec![self.data_folder(name)], format!("{name}@"));
+        for entry in disk::found(self.root.join("data").read_dir())?
+            .into_iter()
+            .flatten()
+        {
+            let entry = entry?;
+            let file = entry.file_name();
+            let key = file.to_str().and_then(|file| file.strip_prefix(&start));
+            if key.is_some_and(|key| key.bytes().all(|b| b.is_ascii_hexdigit())) {
+                folders.push(entry.path());
+            }
+        }
+        Ok(folders)
+    }
+
+    /// Where an unpinned plugin in a foreign folder keeps them.
+    pub fn foreign_data_folder(&self, name: &str) -> PathBuf {
+        let place = disk::digest(self.plugins.as_os_str().as_encoded_bytes());
+        self.data_folder(&format!("{name}@folder-{place:.24}"))
+    }
+
+    /// Fetches a value that is not bound for any one origin.
+    pub fn value(&self, source: &Source) -> Result<Secret> {
+        self.value_for(source, None).map(Secret)
+    }
+
+    fn value_for(&self, source: &Source, origin: Option<&Origin>) -> Result<String> {
+        match source {
+            Source::Text(text) => Ok(text.0.clone()),
+            // The error for a value that is not Unicode would quote it.
+            Source::Env(name) => std::env::var(name).map_err(|_| {
+                anyhow!(
+                    "the variable {name} is not set, as text, in toolcrib's environment\n\
+                     hint: a client may not pass on your shell's variables; \
+                     store the value with `toolcrib secret set`"
+                )
+            }),
+            Source::File(path) => {
+                let text = disk::read_text(&crate::home::expand(path)?, LARGEST_VALUE)
+                    .with_context(|| format!("cannot read {path}"))?;
+                Ok(text.trim_end_matches(['\r', '\n']).into())
+            }
+            Source::Secret(name) => {
+                let origin = origin.map(Origin::to_string);
+                let Some(stored) = self.secret(name)? else {
+                    let command = self.hints().command(&["secret", "set", name]);
+                    bail!("the secret {name} is not set\nhint: {command}");
+                };
+                match stored.origin {
+                    Some(own) if Some(&own) != origin.as_ref() => {
+                        bail!("the secret {name} may only be sent to {own}, as a credential")
+                    }
+                    _ => Ok(stored.value),
+                }
+            }
+        }
+    }
+
+    fn credential(&self, entry: &CredentialConfig) -> Result<Credential> {
+        let value = self.value_for(&entry.value, Some(&entry.origin))?;
+        Ok(Credential {
+            origin: entry.origin.0.clone(),
+            placement: entry.placement.clone(),
+            value: credential_value(&entry.placement, &value)?,
+        })
+    }
+}
+
+/// `value` without the space around it, if it can be sent as `placement` says.
+pub fn credential_value(placement: &Placement, value: &str) -> Result<Secret> {
+    let value = value.trim();
+    ensure!(!value.is_empty(), "the value is empty");
+    ensure!(
+        !value.contains(char::is_control),
+        "the value holds a line break or another control character"
+    );
+    ensure!(
+        *placement != Placement::Basic || value.contains(':'),
+        "a basic credential has the form user:password"
+    );
+    Ok(Secret(value.into()))
+}

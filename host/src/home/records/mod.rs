@@ -1,0 +1,5 @@
+//! What is stored beside the config: pins, secrets and tokens.
+
+pub mod pins;
+pub mod secrets;
+pub mod tokens;

@@ -1,0 +1,3 @@
+//! The kinds of plugin.
+
+pub mod wasm;

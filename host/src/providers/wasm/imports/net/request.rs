@@ -1,0 +1,166 @@
+//! Decides whether a guest's request may go out, and in what form. No I/O.
+
+use http::header::{self, HeaderValue};
+use http::{Method, request};
+use url::Url;
+use wasmtime_wasi_http::Error;
+
+use super::credentials;
+use crate::policy::net::{self, Reach};
+use crate::policy::{Denial, Grants};
+use crate::providers::wasm::Incidents;
+
+/// A request that a grant covers, with its credentials added. It must never be printed.
+pub struct Allowed {
+    pub request: reqwest::Request,
+    /// The addresses that its host's name resolves to have yet to be checked.
+    pub public_only: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    Denied(Denial),
+    InvalidUrl,
+    InvalidCredential,
+}
+
+impl Refusal {
+    /// Tells the caller, and gives what to tell the guest.
+    pub fn report(self, incidents: &Incidents) -> Error {
+        match self {
+            Self::Denied(denial) => {
+                let error = match denial {
+                    Denial::PrivateAddress(_) => Error::DestinationIpProhibited,
+                    _ => Error::HttpRequestDenied,
+                };
+                incidents.deny(denial);
+                error
+            }
+            Self::InvalidUrl => Error::HttpRequestUriInvalid,
+            Self::InvalidCredential => {
+                let action = "send a credential that is not valid in an HTTP header";
+                incidents.deny(Denial::Forbidden(action.into()));
+                Error::ConfigurationError
+            }
+        }
+    }
+}
+
+pub fn origin_of(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+pub fn prepare(
+    head: request::Parts,
+    grants: &Grants,
+    traceparent: Option<&str>,
+) -> Result<Allowed, Refusal> {
+    // From here on only this parse counts, so no two parsers can disagree about the host.
+    let url = Url::parse(&head.uri.to_string()).map_err(|_| Refusal::InvalidUrl)?;
+    if !url.username().is_empty() || url.password().is_some() || !net::names_one_host(&url) {
+        return Err(Refusal::InvalidUrl);
+    }
+    let public_only = match (net::reach(&grants.net, &url), net::literal_address(&url)) {
+        (Reach::Denied, _) => return Err(Refusal::Denied(Denial::Net(origin_of(&url)))),
+        (Reach::PublicOnly, Some(address)) if !net::is_public(address) => {
+            return Err(Refusal::Denied(Denial::PrivateAddress(origin_of(&url))));
+        }
+        (reach, address) => reach == Reach::PublicOnly && address.is_none(),
+    };
+    // One opens a raw tunnel; the others ask for the request, credentials included, back.
+    let is_method = |name: &&str| head.method.as_str().eq_ignore_ascii_case(name);
+    if let Some(method) = ["CONNECT", "TRACE", "TRACK"].into_iter().find(is_method) {
+        let action = format!("send a {method} request");
+        return Err(Refusal::Denied(Denial::Forbidden(action)));
+    }
+
+    let mut request = reqwest::Request::new(head.method, url);
+    let headers = request.headers_mut();
+    *headers = head.headers;
+    // The client asks only for codings that it can decode, since the rest cannot be scrubbed.
+    headers.remove(header::ACCEPT_ENCODING);
+    headers.remove(header::TE);
+    if headers.contains_key(header::RANGE) {
+        // Part of a compressed body cannot be decoded.
+        let identity = HeaderValue::from_static("identity");
+        headers.insert(header::ACCEPT_ENCODING, identity);
+    }
+    if let Some(traceparent) = traceparent.and_then(|text| text.parse().ok()) {
+        headers.insert("traceparent", traceparent);
+    }
+    credentials::add(&grants.credentials, &mut request).ok_or(Refusal::InvalidCredential)?;
+    Ok(Allowed {
+        request,
+        public_only,
+    })
+}
+
+/// Whether servers expect a request with this method to state its body's length.
+pub fn expects_a_body(method: &Method) -> bool {
+    [Method::POST, Method::PUT, Method::PATCH].contains(method)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::{Credential, Placement, Secret};
+
+    fn prepared(grant: &str, url: &str, placement: Placement) -> Result<Allowed, Refusal> {
+        let grants = Grants {
+            net: vec![grant.parse().unwrap()],
+            credentials: vec![Credential {
+                origin: Url::parse("https://api.test").unwrap().origin(),
+                placement,
+                value: Secret("a b&c".into()),
+            }],
+            ..Grants::default()
+        };
+        let request = http::Request::get(url).header("authorization", "mine");
+        prepare(request.body(()).unwrap().into_parts().0, &grants, None)
+    }
+
+    #[test]
+    fn a_wildcard_refuses_a_private_address_before_any_connection() {
+        for (url, origin) in [
+            ("http://0x7f.1:8/", "http://127.0.0.1:8"),
+            ("http://[::ffff:10.0.0.1]/", "http://[::ffff:a00:1]"),
+        ] {
+            let refusal = Refusal::Denied(Denial::PrivateAddress(origin.into()));
+            assert_eq!(prepared("*", url, Placement::Bearer).err(), Some(refusal));
+        }
+    }
+
+    #[test]
+    fn a_name_under_a_wildcard_is_left_to_be_checked() {
+        let public_only = |grant| {
+            let allowed = prepared(grant, "https://api.test/", Placement::Bearer);
+            allowed.unwrap().public_only
+        };
+        assert!(public_only("*.test"));
+        assert!(!public_only("api.test"));
+    }
+
+    #[test]
+    fn a_credential_goes_to_its_exact_origin_only() {
+        for (url, sent) in [
+            ("https://API.test:443/", "Bearer a b&c"),
+            ("http://api.test/", "mine"),
+            ("https://api.test:444/", "mine"),
+            ("https://x.api.test/", "mine"),
+            ("https://api.test.x.test/", "mine"),
+        ] {
+            let allowed = prepared("*", url, Placement::Bearer).unwrap();
+            assert_eq!(allowed.request.headers()["authorization"], sent, "{url}");
+        }
+        let disguised = prepared("*", "https://api.test@x.test/", Placement::Bearer);
+        assert_eq!(disguised.err(), Some(Refusal::InvalidUrl));
+    }
+
+    #[test]
+    fn a_query_credential_replaces_the_guests_and_leaves_the_rest_as_written() {
+        let url = "https://api.test/?key=1&q=a%20b,c&k%65y=2&flag";
+        let allowed = prepared("*", url, Placement::Query("key".into())).unwrap();
+        let query = allowed.request.url().query();
+        assert_eq!(query, Some("q=a%20b,c&flag&key=a+b%26c"));
+    }
+}

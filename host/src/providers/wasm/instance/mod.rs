@@ -1,0 +1,9 @@
+//! One instance of a plugin, and the calls that run in it.
+
+pub mod guest;
+pub mod kept;
+pub mod lanes;
+pub mod prints;
+pub mod runner;
+pub mod standby;
+pub mod state;

@@ -1,0 +1,122 @@
+//! What a store holds.
+
+use std::sync::Arc;
+
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+
+use super::prints::{Prints, Stream};
+use crate::policy::{Caller, Settings};
+use crate::providers::wasm::engine::memory::Meter;
+use crate::providers::wasm::imports::files::Files;
+use crate::providers::wasm::imports::net::Net;
+use crate::providers::wasm::plugin::Plugin;
+use crate::providers::wasm::rate::Rate;
+use crate::providers::wasm::{Incidents, Round};
+
+/// One request cannot be interrupted, and this much takes about a millisecond.
+const MOST_RANDOM_BYTES: u64 = 4 << 20;
+
+pub struct State {
+    pub table: ResourceTable,
+    pub files: Files,
+    pub net: Net,
+    pub plugin: Arc<Plugin>,
+    pub meter: Meter,
+    pub incidents: Incidents,
+    pub call: Option<Call>,
+    /// Made on first use: it costs as much as a quarter of a small call.
+    wasi: Option<Box<Wasi>>,
+}
+
+/// The call in progress.
+pub struct Call {
+    pub round: Round,
+    pub panic: Option<String>,
+    pub progress: Option<Rate>,
+}
+
+struct Wasi {
+    context: WasiCtx,
+    prints: Prints,
+}
+
+impl State {
+    /// The guest gets the files and the network of `settings`.
+    pub fn new(plugin: &Arc<Plugin>, settings: &Arc<Settings>, caller: &Arc<Caller>) -> Self {
+        let (limits, incidents) = (&plugin.settings.limits, Incidents::default());
+        let mut table = ResourceTable::new();
+        // Each handle can hold buffers that no other limit counts.
+        table.set_max_capacity(
+            1024 + 4 * limits.open_files as usize + 8 * limits.parallel_requests as usize,
+        );
+        Self {
+            table,
+            files: Files::new(plugin, settings, caller, &incidents),
+            net: Net::new(plugin, settings, &incidents),
+            plugin: plugin.clone(),
+            meter: Meter::new(&plugin.account, limits.memory, &incidents),
+            incidents,
+            call: None,
+            wasi: None,
+        }
+    }
+
+    /// Whether the guest has used anything of WASI.
+    pub fn is_untouched(&self) -> bool {
+        self.wasi.is_none() && self.table.is_empty()
+    }
+
+    /// Gives a guest that was started with no grants those of its plugin.
+    pub fn assign(&mut self, caller: &Arc<Caller>) {
+        let plugin = &self.plugin;
+        self.files = Files::new(plugin, &plugin.settings, caller, &self.incidents);
+        self.net = Net::new(plugin, &plugin.settings, &self.incidents);
+    }
+
+    /// Gives the guest arguments and input, and collects its stdout as its result.
+    pub fn become_command(&mut self, arguments: &[&str], stdin: String) -> Prints {
+        let mut builder = WasiCtx::builder();
+        builder
+            .args(arguments)
+            .stdin(wasmtime_wasi::p2::pipe::MemoryInputPipe::new(stdin));
+        let prints = Prints::collecting(&self.plugin, &self.incidents);
+        self.wasi = Some(Wasi::new(&mut builder, &self.plugin, prints.clone()));
+        prints
+    }
+
+    pub fn prints(&self) -> Option<&Prints> {
+        self.wasi.as_ref().map(|wasi| &wasi.prints)
+    }
+}
+
+impl Wasi {
+    fn new(builder: &mut WasiCtxBuilder, plugin: &Plugin, prints: Prints) -> Box<Self> {
+        let context = builder
+            .envs(&plugin.settings.grants.env)
+            .stdout(prints.stream(Stream::Out))
+            .stderr(prints.stream(Stream::Err))
+            .max_random_size(MOST_RANDOM_BYTES)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        Box::new(Self { context, prints })
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let wasi = self.wasi.get_or_insert_with(|| {
+            Wasi::new(
+                &mut WasiCtx::builder(),
+                &self.plugin,
+                Prints::logging(&self.plugin),
+            )
+        });
+        WasiCtxView {
+            ctx: &mut wasi.context,
+            table: &mut self.table,
+        }
+    }
+}
