@@ -196,7 +196,7 @@ def test_the_schema_and_the_manual_agree_with_the_parser(home):
     schema = json.loads(home.run("schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
-    manual = (ROOT / "docs/config.md").read_text()
+    manual = (ROOT / "docs/reference/config.md").read_text()
     examples = re.findall(r"```toml\n(.*?)```", manual, re.S)
     assert examples
     for example in examples:

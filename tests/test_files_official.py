@@ -1,6 +1,6 @@
 """The same calls on the files plugin and on the official filesystem server.
 
-docs/bundled/files.md lists the differences that are meant.
+docs/reference/bundled/files.md lists the differences that are meant.
 """
 
 import shutil

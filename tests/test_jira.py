@@ -203,7 +203,9 @@ def test_missing_grants_are_named(make_home, site):
 def test_the_manual_s_recipe_needs_no_variable_of_the_shell(home, site):
     home.drop("jira")
     assert "hint: toolcrib secret set jira --origin ORIGIN --basic" in home.run("list").stdout
-    recipe = re.findall(r"^toolcrib .*", (ROOT / "docs/bundled/jira.md").read_text(), re.M)
+    recipe = re.findall(
+        r"^toolcrib .*", (ROOT / "docs/reference/bundled/jira.md").read_text(), re.M
+    )
     for command in recipe:
         words = shlex.split(command.replace("https://acme.atlassian.net", site.url), comments=True)
         home.run(*words[1:], input="me@example.com:token")

@@ -107,7 +107,7 @@ def test_help(home, snapshot):
 
 def test_the_manual_covers_every_command(home):
     commands = re.findall(r"^  ([a-z]+)  ", home.run("--help").stdout, re.M)
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/reference/cli.md").read_text()
     assert "serve" in commands
     assert [name for name in commands if name != "help" and f"| `{name}" not in manual] == []
 
