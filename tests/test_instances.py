@@ -64,18 +64,3 @@ def test_a_guest_sees_only_granted_variables(home):
     client = home.serve(env={"OUTER": "2", "PRIVATE": "3"})
     assert client.call("env_env")["structuredContent"] == {"A": "1", "B": "2"}
     assert client.call("bare_env")["structuredContent"] == {}
-
-
-def test_a_large_plugins_spare_instance_is_fresh_and_gets_its_grants(home):
-    for name in ["counter", "fs"]:
-        home.drop(wat.with_section(guest(name).read_bytes(), "padding", bytes(5 << 20)), name)
-    (home.user / "note").write_text("granted")
-    home.configure({"plugins": {"fs": {"read": [home.user]}}})
-    client = home.serve()
-    for has_spare in [False, True] * 3:
-        # A spare is made in the pause after a reply.
-        if has_spare:
-            wait_for(client.process.is_idle, "the spares to be made")
-        assert client.ok("counter_count") == "1"
-        assert client.ok("fs_read", path=str(home.user / "note")) == "granted"
-        assert "toolcrib grant" in client.error("fs_read", path="/etc/hostname")

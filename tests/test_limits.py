@@ -214,7 +214,7 @@ def test_calls_run_side_by_side_and_cancelling_stops_them(serve):
     assert not any(loop.done() for loop in loops)
 
 
-def test_calls_beyond_the_first_pool_run_at_once_and_are_held_to_their_timeout(serve):
+def test_hundreds_of_calls_run_at_once_and_are_held_to_their_timeout(serve):
     spin = {"limits": {"timeout": "1s", "fuel": 10**15}}
     client = serve("sleep", "spin", config={"plugins": {"spin": spin}}, concurrency=200)
     client.wait_for_tool("spin_spin")

@@ -1,6 +1,7 @@
 """Resources, prompts, completions, lists, notifications and find-tools, in both eras."""
 
 import base64
+import json
 
 import pytest
 
@@ -256,6 +257,16 @@ def test_find_tools_keeps_validation_hiding_confirm_and_audit(home):
     client.ok("toolcrib_call_tool", name="library_log")
     client.close()
     assert "library_log" in home.run("audit").stdout
+
+
+def test_a_search_is_audited_and_a_call_by_name_is_audited_once(home):
+    home.drop("echo")
+    client = home.serve("--find-tools")
+    client.ok("toolcrib_find_tools")
+    client.ok("toolcrib_call_tool", name="echo_echo", arguments={"text": "hi"})
+    client.close()
+    records = map(json.loads, home.run("audit", "--json").stdout.splitlines())
+    assert [record["target"] for record in records] == ["toolcrib_find_tools", "echo_echo"]
 
 
 def test_without_the_flag_there_are_no_extra_tools(client):

@@ -9,7 +9,7 @@ mod json;
 #[path = "../../host/src/mcp/message/mod.rs"]
 mod message;
 
-mod catalog {
+mod model {
     pub type Object = serde_json::Map<String, serde_json::Value>;
 }
 

@@ -1,15 +1,16 @@
 //! An MCP server that runs every tool as a sandboxed WebAssembly component.
 //!
-//! The command is the product; these modules are not a stable interface.
-//! Each uses only those below it: `cli`, `mcp`, `catalog`, `sandbox`, `schema`,
-//! `telemetry`, `home`, `policy`.
+//! `examples/embed.rs` shows how a program of your own serves plugins. The modules are not a stable
+//! interface yet. docs/architecture.md says which may use which.
 
 pub mod catalog;
 pub mod cli;
 pub mod home;
 pub mod json;
 pub mod mcp;
+pub mod model;
 pub mod policy;
 pub mod providers;
+mod runtime;
 pub mod schema;
 pub mod telemetry;

@@ -2,17 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Object, wit};
-
-/// A tool, prompt or template as clients see it.
-#[derive(Debug, PartialEq)]
-pub struct Listed {
-    pub plugin: String,
-    /// The listed name; for a template, its URI template.
-    pub name: String,
-    /// The whole descriptor in its MCP form, with schemas that clients accept.
-    pub descriptor: Object,
-}
+use crate::model::{self, Object};
 
 /// `extra` can neither replace a typed field nor supply one that is absent.
 fn descriptor<const N: usize>(extra: Option<&str>, fields: [(&str, Value); N]) -> Object {
@@ -27,7 +17,7 @@ fn descriptor<const N: usize>(extra: Option<&str>, fields: [(&str, Value); N]) -
         .collect()
 }
 
-pub fn tool(name: &str, tool: &wit::Tool, description: Option<String>) -> Object {
+pub fn tool(name: &str, tool: &model::Tool, description: Option<String>) -> Object {
     let schema = |text: Option<&String>| {
         text.and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or(Value::Null)
@@ -57,8 +47,8 @@ pub fn tool(name: &str, tool: &wit::Tool, description: Option<String>) -> Object
     )
 }
 
-pub fn prompt(name: &str, prompt: &wit::Prompt) -> Object {
-    let argument = |argument: &wit::PromptArgument| {
+pub fn prompt(name: &str, prompt: &model::Prompt) -> Object {
+    let argument = |argument: &model::PromptArgument| {
         let fields = [
             ("name", json!(argument.name)),
             ("description", json!(argument.description)),
@@ -77,7 +67,7 @@ pub fn prompt(name: &str, prompt: &wit::Prompt) -> Object {
     )
 }
 
-pub fn template(template: &wit::Template) -> Object {
+pub fn template(template: &model::Template) -> Object {
     descriptor(
         template.extra.as_deref(),
         [

@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Contents, Kind, Listed, Object, descriptors, wit};
+use super::descriptors;
+use super::queue::Queue;
+use crate::model::{self, Description, Listed, Object};
 use crate::policy::{Confirm, Settings, names};
-use crate::providers::wasm::{Program, Runner};
+use crate::providers::{PluginContext, Provider, Runner};
 use crate::schema::Turns;
 
 pub struct Plugin {
-    pub runner: Arc<Runner>,
-    pub checks: Turns,
+    pub provider: Arc<dyn Provider>,
+    pub context: Arc<PluginContext>,
+    pub runner: Box<dyn Runner>,
+    pub queue: Queue,
+    pub schema_checks: Turns,
     pub large_results: tokio::sync::Mutex<()>,
     pub tools: Vec<Item>,
     pub prompts: Vec<Item>,
@@ -24,15 +29,19 @@ pub struct Plugin {
 #[derive(Clone)]
 pub struct Item {
     pub listed: Arc<Listed>,
-    /// Its place in the plugin's contents.
+    /// Its position in the plugin's description.
     pub index: usize,
 }
 
 impl Plugin {
     /// The error is why the plugin must not be served. What `earlier` listed alike keeps its `Arc`.
-    pub fn new(runner: Runner, earlier: Option<&Arc<Plugin>>) -> Result<Self, String> {
-        let (contents, settings) = (&runner.program().contents, runner.settings());
-        check_named_tools(contents, settings)?;
+    pub fn new(
+        provider: &Arc<dyn Provider>,
+        context: Arc<PluginContext>,
+        earlier: Option<&Arc<Plugin>>,
+    ) -> Result<Self, String> {
+        let (description, settings) = (provider.description(), &context.settings);
+        check_named_tools(description, settings)?;
         let earlier_items = earlier
             .iter()
             .flat_map(|p| p.tools.iter().chain(&p.prompts).chain(&p.templates));
@@ -56,18 +65,21 @@ impl Plugin {
 
         let (mut tools, mut prompts, mut misnamed) = (Vec::new(), Vec::new(), Vec::new());
         let mut hidden = Vec::new();
-        for (index, tool) in contents.tools.iter().enumerate() {
-            match tool_name(contents, settings, &tool.name) {
+        for (index, tool) in description.tools.iter().enumerate() {
+            match tool_name(description, settings, &tool.name) {
                 Ok(name) if is_among(&settings.hide, &tool.name, &name) => hidden.push(name),
                 Ok(name) => {
-                    let descriptor =
-                        descriptors::tool(&name, tool, description(contents, settings, tool));
+                    let descriptor = descriptors::tool(
+                        &name,
+                        tool,
+                        tool_description(description, settings, tool),
+                    );
                     tools.push(item(index, name, descriptor));
                 }
                 Err(reason) => misnamed.push((tool.name.clone(), reason)),
             }
         }
-        for (index, prompt) in contents.prompts.iter().enumerate() {
+        for (index, prompt) in description.prompts.iter().enumerate() {
             match names::listed_name(&settings.prefix, &prompt.name) {
                 Ok(name) => prompts.push(item(
                     index,
@@ -77,7 +89,7 @@ impl Plugin {
                 Err(reason) => misnamed.push((prompt.name.clone(), reason)),
             }
         }
-        let templates = contents.resources.templates.iter().enumerate();
+        let templates = description.resources.templates.iter().enumerate();
         let templates = templates
             .map(|(index, template)| {
                 item(
@@ -88,8 +100,11 @@ impl Plugin {
             })
             .collect();
         Ok(Self {
-            runner: Arc::new(runner),
-            checks: Turns::default(),
+            provider: provider.clone(),
+            runner: provider.clone().runner(&context),
+            queue: Queue::new(&context),
+            context,
+            schema_checks: Turns::default(),
             large_results: Default::default(),
             tools,
             prompts,
@@ -99,26 +114,24 @@ impl Plugin {
         })
     }
 
-    pub fn is(&self, program: &Arc<Program>, settings: &Settings) -> bool {
-        Arc::ptr_eq(self.runner.program(), program) && self.settings() == settings
-    }
-
-    pub fn contents(&self) -> &Contents {
-        &self.runner.program().contents
+    pub fn description(&self) -> &Arc<Description> {
+        self.provider.description()
     }
 
     pub fn settings(&self) -> &Settings {
-        self.runner.settings()
+        &self.context.settings
     }
 
-    pub fn needs_approval(&self, tool: &wit::Tool, listed_name: &str) -> bool {
+    pub fn needs_approval(&self, tool: &model::Tool, listed_name: &str) -> bool {
         let settings = self.settings();
         match &settings.confirm {
             Confirm::Never => false,
             Confirm::Always => true,
             // Only files are held to a tool's word; a request can change anything.
             Confirm::Writes => {
-                tool.annotations.read_only != Some(true) || !settings.grants.net.is_empty()
+                let is_held =
+                    self.description().enforced.read_only && settings.grants.net.is_empty();
+                !(is_held && tool.annotations.read_only == Some(true))
             }
             Confirm::Tools(names) => is_among(names, &tool.name, listed_name),
         }
@@ -126,22 +139,30 @@ impl Plugin {
 }
 
 /// A command's one tool is named as the plugin.
-pub fn tool_name(contents: &Contents, settings: &Settings, own: &str) -> Result<String, String> {
-    let name = match (contents.kind, settings.prefix.as_str()) {
-        (Kind::Command, "") => names::listed_name("", &settings.name),
-        (Kind::Command, prefix) => names::listed_name("", prefix),
+pub fn tool_name(
+    description: &Description,
+    settings: &Settings,
+    own: &str,
+) -> Result<String, String> {
+    let name = match (description.is_single_tool, settings.prefix.as_str()) {
+        (true, "") => names::listed_name("", &settings.name),
+        (true, prefix) => names::listed_name("", prefix),
         (_, prefix) => names::listed_name(prefix, own),
     }?;
-    if name.starts_with("toolcrib_") {
+    if name.starts_with("toolcrib_") && settings.name != "toolcrib" {
         return Err("names that start with `toolcrib_` are reserved".into());
     }
     Ok(name)
 }
 
 /// The operator's description stands in where a tool has none of its own, as a command never has.
-fn description(contents: &Contents, settings: &Settings, tool: &wit::Tool) -> Option<String> {
+fn tool_description(
+    description: &Description,
+    settings: &Settings,
+    tool: &model::Tool,
+) -> Option<String> {
     let (own, operators) = (tool.description.as_ref(), settings.description.as_ref());
-    if contents.kind == Kind::Command {
+    if description.is_single_tool {
         operators.or(own)
     } else {
         own.or(operators)
@@ -154,15 +175,15 @@ fn is_among(names: &[String], own: &str, listed: &str) -> bool {
 }
 
 /// A mistyped name in `hide` or `confirm` would leave a tool open.
-fn check_named_tools(contents: &Contents, settings: &Settings) -> Result<(), String> {
+fn check_named_tools(description: &Description, settings: &Settings) -> Result<(), String> {
     let confirmed = if let Confirm::Tools(names) = &settings.confirm {
         &names[..]
     } else {
         &[]
     };
     let own_names = || {
-        let left_out = contents.left_out.iter().map(|(name, _)| name.as_str());
-        contents
+        let left_out = description.left_out.iter().map(|(name, _)| name.as_str());
+        description
             .tools
             .iter()
             .map(|tool| tool.name.as_str())
@@ -171,7 +192,7 @@ fn check_named_tools(contents: &Contents, settings: &Settings) -> Result<(), Str
     for (key, names) in [("hide", &settings.hide[..]), ("confirm", confirmed)] {
         for name in names {
             let is_meant =
-                |own| own == name || tool_name(contents, settings, own).as_ref() == Ok(name);
+                |own| own == name || tool_name(description, settings, own).as_ref() == Ok(name);
             if !own_names().any(is_meant) {
                 let hint = names::nearest(name, own_names())
                     .map(|near| format!("\nhint: did you mean `{near}`?"));

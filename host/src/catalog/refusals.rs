@@ -2,10 +2,17 @@
 
 pub use crate::home::logs::audit::refusals::{Refusal, RefusalReason};
 
-use super::Catalog;
+use super::{Catalog, Request};
 use crate::telemetry::metrics;
 
 impl Catalog {
+    /// Audits a request for something that its caller cannot see.
+    pub fn record_not_found(&self, request: &Request, method: &str, target: &str) {
+        let snapshot = self.snapshot();
+        let (reason, plugin) = snapshot.why_not_found(method, target);
+        self.record_refusal(request.refusal(method, target, plugin, reason));
+    }
+
     /// Cheap enough for a flood, which is written as counts.
     pub fn record_refusal(&self, mut refusal: Refusal<'_>) {
         if refusal.method.starts_with("resources/") || refusal.method == "completion/complete" {

@@ -1,16 +1,13 @@
-//! What goes into a call of the catalog, and what comes back.
+//! What goes into a call of the catalog, and what listeners hear of.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{Refusal, RefusalReason};
-use crate::json::Json;
+use crate::model::{Answer, Change};
 use crate::policy::Caller;
-use crate::providers::wasm::Client;
-use crate::providers::wasm::wit::{Answer, InputRequired};
+use crate::providers::Client;
 
-/// One round of one request. Dropping the call's future cancels it and stops the guest.
+/// One round of one request. Dropping the call's future cancels it and stops the plugin.
 #[derive(Clone)]
 pub struct Request {
     pub caller: Arc<Caller>,
@@ -43,37 +40,6 @@ impl Request {
     }
 }
 
-/// Why a request has no result.
-#[derive(Debug)]
-pub enum Unanswered {
-    /// There is no such tool or prompt for this caller.
-    Unknown(String),
-    /// There is no such resource for this caller.
-    NotFound(String),
-    /// Never for a tool, whose bad arguments make an error result.
-    InvalidArguments(String),
-    /// Never for a tool, whose failures, denials, limits and traps make an error result.
-    Failed(String),
-    /// A plugin's own JSON-RPC error.
-    Rpc {
-        code: i32,
-        message: String,
-        data: Option<Value>,
-    },
-    /// `confirm` covers this tool and the arguments are valid. Ask the user, then call again.
-    NeedsApproval {
-        plugin: String,
-        digest: String,
-        /// As the plugin would get them.
-        arguments: Arc<Json>,
-    },
-    /// The requests have passed the plugin's grants, and each question names the plugin.
-    InputRequired {
-        plugin: String,
-        input: InputRequired,
-    },
-}
-
 /// Something that listening clients should hear of.
 #[derive(Debug, Clone)]
 pub enum Event {
@@ -86,6 +52,6 @@ pub enum Event {
     Notice {
         plugin: String,
         caller: Arc<Caller>,
-        change: crate::providers::wasm::wit::Change,
+        change: Change,
     },
 }

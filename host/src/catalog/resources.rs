@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
-use super::audited::Call;
+use super::pipeline::Call;
 use super::plugin::Plugin;
 use super::snapshot::scheme_of;
-use super::wit::{Body, Page, ResourceContents};
-use super::{Catalog, Request, Unanswered};
+use super::{Catalog, Request, RequestError};
+use crate::model::{Body, Page, ResourceContents};
 use crate::policy::text::clipped;
-use crate::providers::wasm::{ListResources, ReadResource};
 
 /// A page ends after the plugin that fills it.
 const PAGE: usize = 500;
@@ -20,7 +19,7 @@ const PAGE: usize = 500;
 const PLUGINS_ASKED_AT_ONCE: usize = 16;
 
 /// A slower plugin is left out, or it would keep every other's resources from being listed.
-const PATIENCE_PER_PLUGIN: Duration = Duration::from_secs(5);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An endless listing would hide those of the plugins after it.
 const MOST_PAGES_PER_PLUGIN: u32 = 200;
@@ -40,9 +39,9 @@ impl Catalog {
         &self,
         cursor: Option<&str>,
         request: Request,
-    ) -> Result<Page, Unanswered> {
+    ) -> Result<Page, RequestError> {
         let snapshot = self.snapshot();
-        let invalid = || Unanswered::InvalidArguments("Invalid cursor".into());
+        let invalid = || RequestError::InvalidArguments("Invalid cursor".into());
         let cursor = cursor.map(|text| serde_json::from_str::<Cursor>(text).map_err(|_| invalid()));
         let Cursor(first, pages_so_far, partway) = cursor.transpose()?.unwrap_or_default();
         let (first, partway) = (first.as_str(), partway.as_deref());
@@ -80,7 +79,7 @@ impl Catalog {
             };
             match page.next_cursor {
                 Some(_) if pages >= MOST_PAGES_PER_PLUGIN => {
-                    owners[name].runner.warn(&format!(
+                    owners[name].context.warn(&format!(
                         "only its first {pages} pages of resources are listed"
                     ));
                 }
@@ -107,27 +106,17 @@ impl Catalog {
         request: Request,
     ) -> Option<Page> {
         let mut call = Call::start(self, plugin, "resources/list", "", request);
-        let listing = call.run(
-            ListResources {
-                cursor: cursor.map(str::to_owned),
-            },
-            true,
-        );
-        let failure = match tokio::time::timeout(PATIENCE_PER_PLUGIN, listing).await {
+        let listing = call.run(true, |runner, call| runner.list_resources(cursor, call));
+        let failure = match tokio::time::timeout(LISTING_TIMEOUT, listing).await {
             Ok(Ok(page)) => {
                 // A listing has no room for a hint, but the log has.
                 call.denial_hints();
                 return Some(page);
             }
-            Ok(Err(
-                Unanswered::Failed(text)
-                | Unanswered::InvalidArguments(text)
-                | Unanswered::NotFound(text),
-            )) => text,
-            Ok(Err(_)) => "it gave no list".into(),
-            Err(_) => format!("it took longer than {PATIENCE_PER_PLUGIN:?}"),
+            Ok(Err(error)) => error.into_text().unwrap_or("it gave no list".into()),
+            Err(_) => format!("it took longer than {LISTING_TIMEOUT:?}"),
         };
-        plugin.runner.warn(&format!(
+        plugin.context.warn(&format!(
             "its resources are not listed: {}",
             clipped(&failure, 2000)
         ));
@@ -138,17 +127,12 @@ impl Catalog {
         &self,
         uri: &str,
         request: Request,
-    ) -> Result<Vec<ResourceContents>, Unanswered> {
+    ) -> Result<Vec<ResourceContents>, RequestError> {
         let (plugin, scheme) = self.owner("resources/read", uri, &request).await?;
         let caller = request.caller.clone();
         let mut call = Call::start(self, &plugin, "resources/read", &scheme, request);
         let mut contents = call
-            .run(
-                ReadResource {
-                    uri: uri.to_owned(),
-                },
-                true,
-            )
+            .run(true, |runner, call| runner.read_resource(uri, call))
             .await?;
         let snapshot = self.snapshot();
         let is_own = |uri: &str| {
@@ -176,14 +160,14 @@ impl Catalog {
         method: &str,
         uri: &str,
         request: &Request,
-    ) -> Result<(Arc<Plugin>, String), Unanswered> {
-        self.rivals_loaded().await;
+    ) -> Result<(Arc<Plugin>, String), RequestError> {
+        self.published.after_startup().await;
         let plugin = self
             .find(|catalog| catalog.owner(uri, &request.caller).cloned())
             .await;
         plugin.zip(scheme_of(uri)).ok_or_else(|| {
             self.record_not_found(request, method, uri);
-            Unanswered::NotFound(format!("Resource not found: {}", clipped(uri, 500)))
+            RequestError::NotFound(format!("Resource not found: {}", clipped(uri, 500)))
         })
     }
 }

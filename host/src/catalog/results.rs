@@ -1,16 +1,95 @@
-//! Whether what a guest returned is well formed and within the output limit.
+//! Whether what a plugin returned is well formed and within the output limit.
 
-use super::wit::{
+use std::sync::Arc;
+
+use tokio::sync::MutexGuard;
+
+use super::RequestError;
+use super::pipeline::Call;
+use crate::json::{self, Json, Kind};
+use crate::model::{
     Body, Completion, Content, Failure, Page, PromptResult, ResourceContents, ResourceInfo,
     ToolResult,
 };
-use crate::json::{self, Json, Kind};
+use crate::policy::Limit;
+use crate::providers::memory::Reservation;
+use crate::providers::{Reply, Stop};
+use crate::schema::Schema;
+
+/// Reading this much JSON can take a millisecond.
+const LARGE_JSON: usize = 64 << 10;
 
 /// About what the JSON around one block or entry takes, so that empty ones count too.
 const BYTES_PER_ITEM: u64 = 32;
 
 /// The JSON beside structured content is parsed into trees, at a few hundred bytes a value.
 const MOST_PARSED_TOKENS: usize = 200_000;
+
+/// Held from when a call reads a large result, so that a plugin's take turns.
+pub type LargeResult<'a> = (MutexGuard<'a, ()>, Reservation);
+
+impl Call<'_> {
+    pub async fn check<T: Checked>(&mut self, output: T) -> Reply<T> {
+        let limit = self.plugin.settings().limits.output;
+        let checked = match output.tally(limit).map(|tally| tally.json_bytes()) {
+            Ok(0) => Ok(output),
+            Ok(bytes) => {
+                let check = move || output.tally(limit)?.check_json().map(|()| output);
+                self.read_json(bytes, check).await?
+            }
+            Err(flaw) => Err(flaw),
+        };
+        checked.map_err(|flaw| match flaw {
+            Flaw::TooLarge => Stop::Limit(Limit::Output),
+            Flaw::Malformed(what) => self.misbehaved(&what),
+        })
+    }
+
+    /// Gives structured content back as the plugin wrote it, and on one line.
+    pub async fn check_structured(
+        &mut self,
+        text: String,
+        schema: Option<&Schema>,
+    ) -> Result<(String, String), RequestError> {
+        let bytes = text.len();
+        let parse = move || parse_object(&text, "structured content").map(|json| (text, json));
+        let (text, json) = match self.read_json(bytes, parse).await {
+            Ok(parsed) => parsed.map_err(|what| self.reject(&what))?,
+            Err(stop) => return Err(self.explain(stop)),
+        };
+        let json = Arc::<Json>::new(json);
+        if let Some(schema) = schema
+            && let Err(mismatch) = schema.check(&json, &self.plugin.schema_checks).await
+        {
+            return Err(self.reject(&format!(
+                "a result that breaks its output schema: {mismatch}"
+            )));
+        }
+        Ok((text, Arc::unwrap_or_clone(json).into_text()))
+    }
+
+    /// Runs `read` on `bytes` of JSON. If they are many, it runs on another thread, and the memory
+    /// that it takes counts as the plugin's.
+    async fn read_json<T: Send + 'static>(
+        &mut self,
+        bytes: usize,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Reply<T> {
+        if bytes < LARGE_JSON {
+            return Ok(read());
+        }
+        let (plugin, account) = (self.plugin, &self.plugin.context.account);
+        let reserve =
+            |bytes| (account.reserve(bytes as u64)).ok_or(Stop::Limit(Limit::ServerMemory));
+        self.large_result = None;
+        let waiting = reserve(bytes)?;
+        let turn = plugin.large_results.lock().await;
+        drop(waiting);
+        self.large_result = Some((turn, reserve(bytes * (1 + json::MEMORY_PER_BYTE))?));
+        let ended = tokio::task::spawn_blocking(read).await;
+        Ok(ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+    }
+}
 
 pub enum Flaw {
     TooLarge,
@@ -40,7 +119,7 @@ pub struct Tally<'a> {
 }
 
 /// `text` as an object that any client can read. The error is worded to follow "returned".
-pub fn parse_object(text: &str, what: &str) -> Result<Json, String> {
+fn parse_object(text: &str, what: &str) -> Result<Json, String> {
     match Json::parse(text) {
         Ok(json) if json.root().kind() == Kind::Object => Ok(json),
         Ok(_) => Err(format!("{what} that is not a JSON object")),

@@ -1,33 +1,34 @@
 //! The catalog at one moment: who answers for each name and each URI scheme.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::RefusalReason;
 use super::plugin::{Item, Plugin};
-use super::{Contents, Listed, RefusalReason};
+use crate::model::{Description, Listed};
 use crate::policy::{Caller, Config, Settings};
 
-/// Lists are sorted by name, and an unchanged entry keeps its `Arc`.
+/// Lists are sorted by name, and an unchanged item keeps its `Arc`.
 pub struct Snapshot {
     /// Grows with each swap.
     pub generation: u64,
     pub config: Arc<Config>,
-    entries: Vec<Entry>,
+    installed: Vec<Installed>,
     plugins: BTreeMap<String, Arc<Plugin>>,
     tools: BTreeMap<String, Route>,
     prompts: BTreeMap<String, Route>,
     templates: BTreeMap<String, Route>,
     schemes: BTreeMap<String, Arc<Plugin>>,
     /// By plugin: the names and schemes that it lost to another, with the reason.
-    contested: BTreeMap<String, Vec<(String, String)>>,
+    conflicts: BTreeMap<String, Vec<(String, String)>>,
 }
 
-/// One file in the plugins folder.
-pub(super) struct Entry {
+/// One plugin that a source found, whether or not it is served.
+pub(super) struct Installed {
     pub name: String,
     pub path: PathBuf,
-    pub contents: Option<Arc<Contents>>,
+    pub description: Option<Arc<Description>>,
     pub settings: Option<Arc<Settings>>,
     pub plugin: Option<Arc<Plugin>>,
     pub error: Option<String>,
@@ -46,13 +47,13 @@ pub struct Changes {
     pub resources: bool,
 }
 
-/// How one file in the plugins folder stands.
+/// How one plugin stands.
 #[derive(Debug, Clone)]
 pub struct Report {
     pub name: String,
     pub path: PathBuf,
     /// The version that loaded. It can be older than the file.
-    pub contents: Option<Arc<Contents>>,
+    pub description: Option<Arc<Description>>,
     pub settings: Option<Arc<Settings>>,
     /// What is being served: nothing if the plugin is disabled or its settings are at fault.
     pub tools: Vec<Arc<Listed>>,
@@ -65,34 +66,16 @@ pub struct Report {
     pub error: Option<String>,
 }
 
-impl Entry {
-    pub fn failed(path: &Path, error: String) -> Self {
-        let name = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        Self {
-            name,
-            path: path.to_owned(),
-            contents: None,
-            settings: None,
-            plugin: None,
-            error: Some(error),
-        }
-    }
-}
-
 pub(super) fn scheme_of(uri: &str) -> Option<String> {
     uri.split_once(':')
         .map(|(scheme, _)| scheme.to_ascii_lowercase())
 }
 
 impl Snapshot {
-    pub(super) fn new(generation: u64, config: Arc<Config>, mut entries: Vec<Entry>) -> Self {
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
-        let served = || entries.iter().filter_map(|entry| entry.plugin.as_ref());
-        let mut contested = BTreeMap::new();
+    pub(super) fn new(generation: u64, config: Arc<Config>, mut installed: Vec<Installed>) -> Self {
+        installed.sort_by(|a, b| a.name.cmp(&b.name));
+        let served = || installed.iter().filter_map(|one| one.plugin.as_ref());
+        let mut conflicts = BTreeMap::new();
         let mut routes = |items: fn(&Plugin) -> &[Item]| {
             let claims = served().flat_map(|plugin| {
                 let settings = plugin.settings();
@@ -100,13 +83,13 @@ impl Snapshot {
                     name: &item.listed.name,
                     plugin,
                     right: u8::from(settings.prefix == settings.name),
-                    prize: Route {
+                    value: Route {
                         plugin: plugin.clone(),
                         item: item.clone(),
                     },
                 })
             });
-            award(claims, "give one of them another `prefix`", &mut contested)
+            award(claims, "give one of them another `prefix`", &mut conflicts)
         };
         let (tools, prompts) = (
             routes(|plugin| &plugin.tools),
@@ -114,28 +97,33 @@ impl Snapshot {
         );
         let claims = served().flat_map(|plugin| {
             let settings = plugin.settings();
-            plugin.contents().resources.schemes.iter().map(move |name| {
-                let given = settings
-                    .schemes
-                    .iter()
-                    .any(|given| given.eq_ignore_ascii_case(name));
-                let right = if given {
-                    2
-                } else {
-                    u8::from(*name == settings.name)
-                };
-                Claim {
-                    name,
-                    plugin,
-                    right,
-                    prize: plugin.clone(),
-                }
-            })
+            plugin
+                .description()
+                .resources
+                .schemes
+                .iter()
+                .map(move |name| {
+                    let given = settings
+                        .schemes
+                        .iter()
+                        .any(|given| given.eq_ignore_ascii_case(name));
+                    let right = if given {
+                        2
+                    } else {
+                        u8::from(*name == settings.name)
+                    };
+                    Claim {
+                        name,
+                        plugin,
+                        right,
+                        value: plugin.clone(),
+                    }
+                })
         });
         let schemes = award(
             claims,
             "list it under `schemes` for one of them",
-            &mut contested,
+            &mut conflicts,
         );
         let mut templates = BTreeMap::new();
         for plugin in served() {
@@ -160,13 +148,13 @@ impl Snapshot {
         Self {
             generation,
             config,
-            entries,
+            installed,
             plugins,
             tools,
             prompts,
             templates,
             schemes,
-            contested,
+            conflicts,
         }
     }
 
@@ -185,9 +173,21 @@ impl Snapshot {
 
     pub fn is_read_only(&self, tool: &str, caller: &Caller) -> bool {
         self.tool_route(tool, caller).is_some_and(|route| {
-            let tool = &route.plugin.contents().tools[route.item.index];
+            let tool = &route.plugin.description().tools[route.item.index];
             tool.annotations.read_only == Some(true)
         })
+    }
+
+    pub fn prompt(&self, name: &str, caller: &Caller) -> Option<&Arc<Listed>> {
+        Some(&self.prompt_route(name, caller)?.item.listed)
+    }
+
+    /// Whether the user at the terminal can reach this tool, prompt or URI.
+    pub(super) fn serves(&self, target: &str) -> bool {
+        let caller = &Caller::local();
+        self.tool(target, caller).is_some()
+            || self.prompt(target, caller).is_some()
+            || self.owner(target, caller).is_some()
     }
 
     pub fn prompts(&self, caller: &Caller) -> Vec<Arc<Listed>> {
@@ -212,6 +212,11 @@ impl Snapshot {
             .map(|plugin| plugin.settings().name.as_str())
     }
 
+    /// Which version of `plugin` is served.
+    pub fn digest_of(&self, plugin: &str) -> Option<&str> {
+        Some(&self.plugins.get(plugin)?.description().digest)
+    }
+
     /// Which lists differ for `caller` since `before`.
     pub fn changes_since(&self, before: &Snapshot, caller: &Caller) -> Changes {
         // Listing resources is a live call, so a new version or a new grant may change it.
@@ -231,11 +236,11 @@ impl Snapshot {
         }
     }
 
-    /// Every file in the plugins folder, sorted by name.
+    /// Every plugin, served or not, sorted by name.
     pub fn reports(&self) -> Vec<Report> {
-        let report = |entry: &Entry| {
+        let report = |one: &Installed| {
             let won = |items: fn(&Plugin) -> &[Item], routes: &BTreeMap<String, Route>| {
-                let listed = entry
+                let listed = one
                     .plugin
                     .iter()
                     .flat_map(|plugin| items(plugin))
@@ -247,47 +252,47 @@ impl Snapshot {
                 };
                 listed.filter(is_routed).cloned().collect()
             };
-            let claimed = entry
+            let claimed = one
                 .plugin
                 .iter()
-                .flat_map(|plugin| &plugin.contents().resources.schemes);
+                .flat_map(|plugin| &plugin.description().resources.schemes);
             let is_owned = |scheme: &&String| {
                 self.schemes
                     .get(*scheme)
-                    .is_some_and(|owner| owner.settings().name == entry.name)
+                    .is_some_and(|owner| owner.settings().name == one.name)
             };
             Report {
-                name: entry.name.clone(),
-                path: entry.path.clone(),
-                contents: entry.contents.clone(),
-                settings: entry.settings.clone(),
+                name: one.name.clone(),
+                path: one.path.clone(),
+                description: one.description.clone(),
+                settings: one.settings.clone(),
                 tools: won(|plugin| &plugin.tools, &self.tools),
                 prompts: won(|plugin| &plugin.prompts, &self.prompts),
                 templates: won(|plugin| &plugin.templates, &self.templates),
                 schemes: claimed.filter(is_owned).cloned().collect(),
-                left_out: self.left_out(entry).cloned().collect(),
-                error: entry.error.clone(),
+                left_out: self.left_out(one).cloned().collect(),
+                error: one.error.clone(),
             }
         };
-        self.entries.iter().map(report).collect()
+        self.installed.iter().map(report).collect()
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter()
+    pub(super) fn installed(&self) -> impl Iterator<Item = &Installed> {
+        self.installed.iter()
     }
 
     pub(super) fn left_out<'a>(
         &'a self,
-        entry: &'a Entry,
+        one: &'a Installed,
     ) -> impl Iterator<Item = &'a (String, String)> {
-        let invalid = entry
-            .contents
+        let invalid = one
+            .description
             .iter()
-            .flat_map(|contents| &contents.left_out);
-        let misnamed = entry.plugin.iter().flat_map(|plugin| &plugin.misnamed);
+            .flat_map(|description| &description.left_out);
+        let misnamed = one.plugin.iter().flat_map(|plugin| &plugin.misnamed);
         invalid
             .chain(misnamed)
-            .chain(self.contested.get(&entry.name).into_iter().flatten())
+            .chain(self.conflicts.get(&one.name).into_iter().flatten())
     }
 
     pub(super) fn plugin(&self, name: &str) -> Option<&Arc<Plugin>> {
@@ -353,7 +358,7 @@ impl Route {
     fn may_be_called_by(&self, caller: &Caller) -> bool {
         caller.may_call(
             &self.item.listed.plugin,
-            &self.plugin.contents().tools[self.item.index].name,
+            &self.plugin.description().tools[self.item.index].name,
         )
     }
 
@@ -380,35 +385,35 @@ fn differ(
     }
 }
 
-/// A plugin's bid for a name or a scheme.
+/// A plugin's claim to a name or a scheme.
 struct Claim<'a, T> {
     name: &'a String,
     plugin: &'a Plugin,
     right: u8,
-    prize: T,
+    value: T,
 }
 
 /// Gives each name to the one claim with the best right. On a tie, no plugin gets it.
 fn award<'a, T>(
     claims: impl Iterator<Item = Claim<'a, T>>,
     hint: &str,
-    contested: &mut BTreeMap<String, Vec<(String, String)>>,
+    conflicts: &mut BTreeMap<String, Vec<(String, String)>>,
 ) -> BTreeMap<String, T> {
     let mut claims: Vec<_> = claims.collect();
     claims.sort_by_key(|claim| (claim.name, std::cmp::Reverse(claim.right)));
     let mut wins = Vec::with_capacity(claims.len());
-    for rivals in claims.chunk_by(|a, b| a.name == b.name) {
-        for (place, claim) in rivals.iter().enumerate() {
-            let rival = rivals
-                .get(usize::from(place == 0))
-                .filter(|rival| rival.right >= claim.right);
-            wins.push(rival.is_none());
-            if let Some(rival) = rival {
+    for same_name in claims.chunk_by(|a, b| a.name == b.name) {
+        for (position, claim) in same_name.iter().enumerate() {
+            let other = same_name
+                .get(usize::from(position == 0))
+                .filter(|other| other.right >= claim.right);
+            wins.push(other.is_none());
+            if let Some(other) = other {
                 let reason = format!(
                     "the plugin {} claims it too; {hint}",
-                    rival.plugin.settings().name
+                    other.plugin.settings().name
                 );
-                let losses = contested
+                let losses = conflicts
                     .entry(claim.plugin.settings().name.clone())
                     .or_default();
                 losses.push((claim.name.clone(), reason));
@@ -416,6 +421,6 @@ fn award<'a, T>(
         }
     }
     let won = claims.into_iter().zip(wins).filter(|(_, won)| *won);
-    won.map(|(claim, _)| (claim.name.clone(), claim.prize))
+    won.map(|(claim, _)| (claim.name.clone(), claim.value))
         .collect()
 }

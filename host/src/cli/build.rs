@@ -83,8 +83,13 @@ fn build(project: &Project, home: &Home, out: Option<&Path>) -> Result<()> {
 
     // A server then finds the machine code in the cache, and a faulty build replaces nothing.
     step("compiling to machine code");
-    let contents = term::block_on(catalog::inspect(home, &config, &file))
-        .with_context(|| format!("{name} was built, but does not load"))?;
+    let contents = term::block_on(catalog::inspect(
+        home,
+        &crate::cli::environment(),
+        &config,
+        &file,
+    ))
+    .with_context(|| format!("{name} was built, but does not load"))?;
     for (item, reason) in &contents.left_out {
         term::warning(format_args!("{item} is left out: {reason}"));
     }

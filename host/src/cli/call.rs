@@ -117,7 +117,7 @@ pub(super) fn request<P: Serialize>(
 ) -> anyhow::Result<Outcome> {
     let mut loaded = None;
     let result = term::block_on(async {
-        let catalog = loaded.insert(Catalog::load_for(home, target).await?);
+        let catalog = loaded.insert(Catalog::load_for(home, super::environment(), target).await?);
         let params = params(&catalog.snapshot())?;
         let person = Arc::new(Person::default());
         let stop = mcp::stop_signal();

@@ -119,7 +119,7 @@ impl Doctor<'_> {
 
     fn check_plugins(&mut self, config: &Config) {
         let spinner = show::spinner("compiling plugins");
-        let checked = term::block_on(Catalog::check(self.home.clone()));
+        let checked = term::block_on(Catalog::check(self.home.clone(), super::environment()));
         drop(spinner);
         let reports = match checked {
             Ok(catalog) => catalog.snapshot().reports(),
@@ -180,7 +180,7 @@ impl Doctor<'_> {
     fn check_plugin(&mut self, report: &Report, entry: &PluginConfig) {
         let name = &report.name;
         if let Some(error) = &report.error {
-            let fix = match report.contents {
+            let fix = match report.description {
                 Some(_) => format!(
                     "mend that, or [plugins.{name}] in {}",
                     self.home.config.display()

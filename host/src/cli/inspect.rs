@@ -7,8 +7,8 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::{show, term};
-use crate::catalog::Contents;
 use crate::home::{self, Home, install};
+use crate::model::Description;
 use crate::policy::names;
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ fn packages(imports: &[String]) -> std::collections::BTreeSet<&str> {
         .collect()
 }
 
-fn as_json(name: &str, contents: &Contents) -> Value {
+fn as_json(name: &str, contents: &Description) -> Value {
     let tools = contents.tools.iter().map(|tool| {
         json!({
             "name": tool.name,

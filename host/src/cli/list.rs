@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::show;
 use super::term::{self, outln};
-use crate::catalog::{Listed, Report};
+use crate::catalog::Report;
 use crate::home::Home;
+use crate::model::Listed;
 use crate::policy::{Config, Grants, Hints};
 
 #[derive(clap::Args)]
@@ -72,11 +73,11 @@ fn description(report: &Report) -> Option<&str> {
         .settings
         .as_ref()
         .and_then(|settings| settings.description.as_deref());
-    configured.or_else(|| report.contents.as_ref()?.manifest.description.as_deref())
+    configured.or_else(|| report.description.as_ref()?.manifest.description.as_deref())
 }
 
 fn version(report: &Report) -> Option<&str> {
-    report.contents.as_ref()?.manifest.version.as_deref()
+    report.description.as_ref()?.manifest.version.as_deref()
 }
 
 fn print(report: &Report, config: &Config, hints: &Hints) {
@@ -145,7 +146,7 @@ fn print(report: &Report, config: &Config, hints: &Hints) {
 }
 
 fn as_json(report: &Report, hints: &Hints) -> Value {
-    let (contents, settings) = (report.contents.as_deref(), report.settings.as_deref());
+    let (contents, settings) = (report.description.as_deref(), report.settings.as_deref());
     let descriptors = |listed: &[Arc<Listed>]| -> Vec<Value> {
         listed
             .iter()

@@ -33,6 +33,7 @@ use clap::Parser;
 
 use crate::home::logs::log;
 use crate::home::{Home, disk, system};
+use crate::providers::Environment;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -213,5 +214,18 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Schema(args) => schema::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Compile(args) => compile::run(args),
+    }
+}
+
+/// The helper is the very binary that is running, even if an upgrade has since replaced its file.
+fn environment() -> Environment {
+    let running = PathBuf::from("/proc/self/exe");
+    let helper = match cfg!(target_os = "linux") && running.exists() {
+        true => running,
+        false => std::env::current_exe().unwrap_or_else(|_| "toolcrib".into()),
+    };
+    Environment {
+        helper,
+        runtime: None,
     }
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::call::output::{self, Output};
 use super::{call, term};
-use crate::catalog::Object;
 use crate::home::Home;
+use crate::model::Object;
 
 #[derive(clap::Args)]
 pub struct Args {

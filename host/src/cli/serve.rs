@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::runtime::Builder;
 
 use super::term;
-use crate::catalog::Catalog;
+use crate::catalog::{self, Catalog, FindTools};
 use crate::home::Home;
-use crate::mcp::{self, FindTools, Server};
+use crate::mcp::{self, Server};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,8 +50,13 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
         // Before the first plugin loads, so that it is counted.
         crate::telemetry::metrics::enable();
     }
-    let catalog = Catalog::watch(home.clone())?;
-    let server = Server::new(catalog.clone(), find_tools)?;
+    let options = catalog::Options {
+        environment: super::environment(),
+        find_tools,
+        sources: Vec::new(),
+    };
+    let catalog = Catalog::watch(home.clone(), options)?;
+    let server = Server::new(catalog.clone())?;
     let serving = async {
         match args.http {
             Some(address) => {

@@ -11,9 +11,10 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::term::outln;
-use crate::catalog::{self, Contents, Kind, Report};
+use crate::catalog::{self, Report};
 use crate::home::records::pins::{Offer, Summary};
 use crate::home::{self, Home};
+use crate::model::Description;
 use crate::policy::text::{clipped, one_line};
 use crate::policy::{Config, Need, Pin, names};
 use crate::schema::{Role, Schema};
@@ -38,20 +39,20 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     spinner
 }
 
-pub async fn inspect(home: &Home, config: &Config, file: &Path) -> Result<Arc<Contents>> {
+pub async fn inspect(home: &Home, config: &Config, file: &Path) -> Result<Arc<Description>> {
     let _spinner = spinner("compiling");
-    catalog::inspect(home, config, file).await
+    catalog::inspect(home, &crate::cli::environment(), config, file).await
 }
 
-pub async fn describe(home: &Home, config: &Config, file: &Path) -> Result<Arc<Contents>> {
+pub async fn describe(home: &Home, config: &Config, file: &Path) -> Result<Arc<Description>> {
     let _spinner = spinner("loading");
-    catalog::describe(home, config, file).await
+    catalog::describe(home, &crate::cli::environment(), config, file).await
 }
 
 /// How each file in the plugins folder stands.
 pub async fn reports(home: &Home) -> Result<Vec<Report>> {
     let _spinner = spinner("loading plugins");
-    Ok(catalog::Catalog::load(home.clone())
+    Ok(catalog::Catalog::load(home.clone(), super::environment())
         .await?
         .snapshot()
         .reports())
@@ -65,27 +66,16 @@ pub async fn summary_of_file(home: &Home, config: &Config, file: &Path) -> Resul
     })?))
 }
 
-pub fn kind(contents: &Contents) -> &'static str {
-    match contents.kind {
-        Kind::Plugin => "plugin",
-        Kind::Component => "component",
-        Kind::Command => "command",
-    }
+pub fn kind(contents: &Description) -> &str {
+    &contents.kind
 }
 
-pub fn needs(contents: &Contents) -> Vec<Need> {
-    let needs = contents.manifest.needs.iter().cloned();
-    needs
-        .map(|need| Need {
-            kind: need.kind,
-            target: need.target,
-            reason: need.reason,
-        })
-        .collect()
+pub fn needs(contents: &Description) -> Vec<Need> {
+    contents.manifest.needs.clone()
 }
 
 pub fn unmet_needs(report: &Report) -> Vec<Need> {
-    let (Some(contents), Some(settings)) = (&report.contents, &report.settings) else {
+    let (Some(contents), Some(settings)) = (&report.description, &report.settings) else {
         return Vec::new();
     };
     let user_folder = home::user_folder();
@@ -100,7 +90,7 @@ pub fn parsed(json: Option<&str>) -> Value {
     })
 }
 
-pub fn annotations(tool: &catalog::wit::Tool) -> Value {
+pub fn annotations(tool: &crate::model::Tool) -> Value {
     let marks = &tool.annotations;
     let all = [
         ("readOnlyHint", marks.read_only),
@@ -113,7 +103,7 @@ pub fn annotations(tool: &catalog::wit::Tool) -> Value {
         .collect()
 }
 
-pub fn summary(contents: &Contents) -> Summary {
+pub fn summary(contents: &Description) -> Summary {
     let offer = |description: &Option<String>, parts: &[(&str, Value)]| Offer {
         description: description.clone(),
         parts: parts
@@ -223,7 +213,7 @@ pub fn section(title: &str, rows: impl IntoIterator<Item = (String, String)>) {
 }
 
 /// What a file offers and asks for. `describe` decides how much of each description is shown.
-pub fn contents(name: &str, contents: &Contents, describe: fn(Option<&str>) -> String) {
+pub fn contents(name: &str, contents: &Description, describe: fn(Option<&str>) -> String) {
     let manifest = &contents.manifest;
     heading(
         name,

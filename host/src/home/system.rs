@@ -9,11 +9,9 @@ pub fn require_open_files() -> anyhow::Result<()> {
         use rustix::process::{Resource, getrlimit};
         /// Each pool of threads, each compile and each plugin in use holds a few.
         const FEWEST: u64 = 64;
-        let too_few = || getrlimit(Resource::Nofile).current.filter(|&n| n < FEWEST);
-        if too_few().is_some() {
-            allow_many_open_files();
-        }
-        if let Some(limit) = too_few() {
+        allow_many_open_files();
+        let too_few = getrlimit(Resource::Nofile).current.filter(|&n| n < FEWEST);
+        if let Some(limit) = too_few {
             anyhow::bail!(
                 "this process may open only {limit} files, and toolcrib needs {FEWEST} or more\n\
                  hint: {MORE_FILES}"
@@ -24,22 +22,20 @@ pub fn require_open_files() -> anyhow::Result<()> {
 }
 
 /// The usual soft limit of 1,024 would let a few calls at their own limits starve the rest.
-pub fn allow_many_open_files() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, getrlimit, setrlimit};
-        // macOS refuses "unlimited".
-        let most = if cfg!(target_os = "macos") {
-            10_240
-        } else {
-            1 << 20
-        };
-        let mut limit = getrlimit(Resource::Nofile);
-        limit.current = limit
-            .current
-            .map(|now| now.max(limit.maximum.unwrap_or(most).min(most)));
-        setrlimit(Resource::Nofile, limit).ok();
-    }
+#[cfg(unix)]
+fn allow_many_open_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    // macOS refuses "unlimited".
+    let most = if cfg!(target_os = "macos") {
+        10_240
+    } else {
+        1 << 20
+    };
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit
+        .current
+        .map(|now| now.max(limit.maximum.unwrap_or(most).min(most)));
+    setrlimit(Resource::Nofile, limit).ok();
 }
 
 #[cfg(unix)]

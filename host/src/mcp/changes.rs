@@ -13,8 +13,9 @@ use rmcp::service::SubscriptionContext;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{FindTools, Origin, Server, Session, deliver, digest_of};
-use crate::catalog::{Changes, Event, Snapshot, wit};
+use super::{Origin, Server, Session, deliver};
+use crate::catalog::{Changes, Event, FindTools, Snapshot};
+use crate::model;
 use crate::policy::Caller;
 
 const MAX_SUBSCRIPTIONS: usize = 1000;
@@ -96,11 +97,11 @@ impl Feed<'_> {
                 caller,
                 change,
             }) if caller.id == self.caller.id => match change {
-                wit::Change::ToolList => lists.tools = true,
+                model::Change::ToolList => lists.tools = true,
                 _ if !self.caller.may_use(&plugin) => {}
-                wit::Change::PromptList => lists.prompts = true,
-                wit::Change::ResourceList => lists.resources = true,
-                wit::Change::ResourceContents(uri) => {
+                model::Change::PromptList => lists.prompts = true,
+                model::Change::ResourceList => lists.resources = true,
+                model::Change::ResourceContents(uri) => {
                     let snapshot = self.server.catalog.snapshot();
                     if self.subscriptions.0.lock().contains(&uri)
                         && snapshot.owner_of(&uri, self.caller) == Some(&plugin)
@@ -119,15 +120,9 @@ impl Feed<'_> {
     /// The followed resources that another build answers for now.
     fn replaced(&self, before: &Snapshot, after: &Snapshot) -> Vec<ServerNotification> {
         let uris = self.subscriptions.0.lock();
-        if uris.is_empty() {
-            return Vec::new();
-        }
-        let sides = [before, after].map(|snapshot| (snapshot, snapshot.reports()));
         let is_replaced = |uri: &&String| {
-            let [before, after] = sides.each_ref().map(|(snapshot, reports)| {
-                digest_of(reports, snapshot.owner_of(uri, self.caller)?)
-            });
-            before != after
+            let digests = [before, after].map(|it| it.digest_of(it.owner_of(uri, self.caller)?));
+            digests[0] != digests[1]
         };
         uris.iter()
             .filter(is_replaced)
@@ -150,7 +145,7 @@ impl Feed<'_> {
             ToolListChangedNotification,
         };
 
-        let tools = lists.tools && self.server.find_tools != FindTools::Only;
+        let tools = lists.tools && self.server.catalog.find_tools != FindTools::Only;
         let notifications = [
             tools.then(|| ToolListChangedNotification(NotificationNoParam::default())),
             lists

@@ -9,7 +9,7 @@ use rmcp::model::{
 use serde::Deserialize;
 
 use super::message::Verbatim;
-use crate::catalog::wit;
+use crate::model;
 
 /// The members of a record's `extra` that MCP defines.
 #[derive(Default, Deserialize)]
@@ -47,7 +47,7 @@ pub fn error_result(message: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(message)])
 }
 
-pub fn tool_result(result: wit::ToolResult, version: &ProtocolVersion) -> ToolOutput {
+pub fn tool_result(result: model::ToolResult, version: &ProtocolVersion) -> ToolOutput {
     let content = result
         .content
         .into_iter()
@@ -73,7 +73,7 @@ pub fn tool_result(result: wit::ToolResult, version: &ProtocolVersion) -> ToolOu
     }
 }
 
-pub fn prompt_result(result: wit::PromptResult, version: &ProtocolVersion) -> GetPromptResult {
+pub fn prompt_result(result: model::PromptResult, version: &ProtocolVersion) -> GetPromptResult {
     let messages = result.messages.into_iter().map(|message| {
         let role = if message.role == "assistant" {
             Role::Assistant
@@ -88,7 +88,7 @@ pub fn prompt_result(result: wit::PromptResult, version: &ProtocolVersion) -> Ge
     converted
 }
 
-pub fn resource(info: wit::ResourceInfo) -> Resource {
+pub fn resource(info: model::ResourceInfo) -> Resource {
     let extra = extra(info.extra);
     let mut resource = Resource::new(info.uri, info.name);
     resource.title = info.title;
@@ -102,8 +102,8 @@ pub fn resource(info: wit::ResourceInfo) -> Resource {
 }
 
 /// Annotations have a place only where the contents are embedded in a result.
-pub fn embedded(contents: wit::ResourceContents) -> EmbeddedResource {
-    let wit::ResourceContents {
+pub fn embedded(contents: model::ResourceContents) -> EmbeddedResource {
+    let model::ResourceContents {
         uri,
         mime_type,
         body,
@@ -113,13 +113,13 @@ pub fn embedded(contents: wit::ResourceContents) -> EmbeddedResource {
         meta, annotations, ..
     } = extra(json);
     let mut embedded = EmbeddedResource::new(match body {
-        wit::Body::Text(text) => ResourceContents::TextResourceContents {
+        model::Body::Text(text) => ResourceContents::TextResourceContents {
             uri,
             mime_type,
             text,
             meta,
         },
-        wit::Body::Binary(bytes) => {
+        model::Body::Binary(bytes) => {
             let blob = BASE64_STANDARD.encode(bytes);
             ResourceContents::BlobResourceContents {
                 uri,
@@ -133,9 +133,9 @@ pub fn embedded(contents: wit::ResourceContents) -> EmbeddedResource {
     embedded
 }
 
-fn block(content: wit::Content, version: &ProtocolVersion) -> ContentBlock {
+fn block(content: model::Content, version: &ProtocolVersion) -> ContentBlock {
     let block = match content {
-        wit::Content::Text(text) => {
+        model::Content::Text(text) => {
             let mut block = TextContent::new(text.text);
             Extra {
                 meta: block.meta,
@@ -144,7 +144,7 @@ fn block(content: wit::Content, version: &ProtocolVersion) -> ContentBlock {
             } = extra(text.extra);
             ContentBlock::Text(block)
         }
-        wit::Content::Image(media) => {
+        model::Content::Image(media) => {
             let mut block = ImageContent::new(BASE64_STANDARD.encode(media.data), media.mime_type);
             Extra {
                 meta: block.meta,
@@ -153,7 +153,7 @@ fn block(content: wit::Content, version: &ProtocolVersion) -> ContentBlock {
             } = extra(media.extra);
             ContentBlock::Image(block)
         }
-        wit::Content::Audio(media) => {
+        model::Content::Audio(media) => {
             let mut block = AudioContent::new(BASE64_STANDARD.encode(media.data), media.mime_type);
             Extra {
                 meta: block.meta,
@@ -162,10 +162,10 @@ fn block(content: wit::Content, version: &ProtocolVersion) -> ContentBlock {
             } = extra(media.extra);
             ContentBlock::Audio(block)
         }
-        wit::Content::Link(info) => ContentBlock::ResourceLink(resource(info)),
-        wit::Content::Embedded(contents) => ContentBlock::Resource(embedded(contents)),
+        model::Content::Link(info) => ContentBlock::ResourceLink(resource(info)),
+        model::Content::Embedded(contents) => ContentBlock::Resource(embedded(contents)),
         // A kind of block that no version served here has is shown as its JSON.
-        wit::Content::Other(json) => {
+        model::Content::Other(json) => {
             serde_json::from_str(&json).unwrap_or_else(|_| ContentBlock::text(json))
         }
     };

@@ -9,15 +9,16 @@ use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 use tokio::sync::broadcast::Receiver;
 
-use super::audience::Audience;
-use super::call::{self, Asker, Call, Step};
+use super::client::ClientHandle;
 use super::content::ToolOutput;
 use super::message::Verbatim;
+use super::rounds::{self, Asker, Rounds, Step};
 use super::target::{self, Target};
 use super::tasks::{self, Viewer};
-use super::{FindTools, Origin, Server, Session, changes, content, find, lists, question};
-use crate::catalog::{self, Event, RefusalReason, Snapshot, wit};
+use super::{Origin, Server, Session, changes, content, lists, question};
+use crate::catalog::{self, Event, FindTools, RefusalReason, RequestError, Snapshot};
 use crate::json::Json;
+use crate::model;
 
 type Context = RequestContext<RoleServer>;
 type Reply<T> = Result<T, ErrorData>;
@@ -52,11 +53,11 @@ impl Handler {
         }
     }
 
-    fn request(&self, context: Context) -> (catalog::Request, Arc<Audience>) {
+    fn request(&self, context: Context) -> (catalog::Request, Arc<ClientHandle>) {
         let id = context.id.to_string();
         let traceparent = context.meta.get_traceparent().map(str::to_owned);
-        let audience = Audience::new(context, self.session.clone(), self.origin.outlet.clone());
-        let audience = Arc::new(audience);
+        let client = ClientHandle::new(context, self.session.clone(), self.origin.outlet.clone());
+        let client = Arc::new(client);
         let request = catalog::Request {
             caller: self.origin.caller.clone(),
             id,
@@ -64,27 +65,52 @@ impl Handler {
             answers: Vec::new(),
             state: None,
             approved: None,
-            client: Some(audience.clone()),
+            client: Some(client.clone()),
         };
-        (request, audience)
+        (request, client)
     }
 
-    fn call<T>(&self, target: T, context: Context) -> Call<T> {
-        let (request, audience) = self.request(context);
-        Call {
+    fn call<T>(&self, target: T, context: Context) -> Rounds<T> {
+        let (request, client) = self.request(context);
+        Rounds {
             server: self.session.server.clone(),
             target,
-            audience,
+            client,
             request,
             approval: None,
         }
+    }
+
+    /// Turns the call into the one that it stands for, so that approvals and tasks are bound to
+    /// that. A result says why there is none.
+    async fn forward(&self, call: &mut Rounds<target::Tool>) -> Reply<Option<CallToolResult>> {
+        let (catalog, request) = (&self.server().catalog, &call.request);
+        let outer = catalog.call_tool(&call.target.name, &call.target.arguments, request.clone());
+        let (name, arguments) = match outer.await {
+            Err(RequestError::Forward { tool, arguments }) => (tool, arguments),
+            Err(error) => return Err(rounds::error(error)),
+            Ok(result) => {
+                return Ok(Some(
+                    content::tool_result(result, &call.client.version).result,
+                ));
+            }
+        };
+        // Here the name is an argument, so the model should see that it was wrong.
+        if self.snapshot().await.tool(&name, &request.caller).is_none() {
+            catalog.record_not_found(request, target::Tool::METHOD, &name);
+            let find = catalog::FIND_TOOLS;
+            let problem = format!("There is no tool {name:.64}. Search with {find}.");
+            return Ok(Some(content::error_result(problem)));
+        }
+        call.target = target::Tool { name, arguments };
+        Ok(None)
     }
 
     /// Before 2026-07-28 the server asks the client and the request waits. From then on the
     /// question is the result, and the client makes the request again.
     async fn run<T: Target, R>(
         &self,
-        mut call: Call<T>,
+        mut call: Rounds<T>,
         state: Option<String>,
         answers: Option<InputResponses>,
         done: impl FnOnce(T::Output) -> R,
@@ -92,11 +118,11 @@ impl Handler {
     where
         R: From<InputRequiredResult>,
     {
-        let (sequel, answers) = call.unseal(state, answers).await?;
-        match call.step(sequel, answers).await? {
+        let (continuation, answers) = call.unseal(state, answers).await?;
+        match call.step(continuation, answers).await? {
             Step::Done(output) => Ok(done(output)),
             // The box keeps this rare path out of every call's future.
-            step if call.audience.version.has_initialize() => {
+            step if call.client.version.has_initialize() => {
                 Box::pin(call.converse(step, self)).await.map(done)
             }
             Step::Ask(question) => Ok(call.suspend(*question).await.into()),
@@ -166,20 +192,16 @@ impl ServerHandler for Handler {
     ) -> Reply<ListToolsResult> {
         let server = self.server();
         let mut result = ListToolsResult::default();
-        if server.find_tools != FindTools::Only {
+        if server.catalog.find_tools != FindTools::Only {
             let snapshot = self.snapshot().await;
             let tools = snapshot.tools(&self.origin.caller);
             let page;
             (page, result.next_cursor) = lists::page(&tools, cursor(&params))?;
             result.tools = server.tools.get(snapshot.generation, page);
         }
-        if server.find_tools != FindTools::Off {
-            result
-                .tools
-                .retain(|tool| tool.name != find::FIND && tool.name != find::CALL);
-            if cursor(&params).is_none() {
-                result.tools.splice(..0, find::tools());
-            }
+        if cursor(&params).is_none() {
+            let own = server.catalog.own_tools().filter_map(|it| lists::typed(it));
+            result.tools.splice(..0, own);
         }
         if !content::has_structured_results(&context.protocol_version().unwrap_or_default()) {
             result
@@ -196,57 +218,30 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Reply<CallToolResponse> {
         let arguments = self.arguments.lock().take();
-        let mut tool = target::Tool {
+        let tool = target::Tool {
             name: params.name.into_owned(),
             arguments: arguments.unwrap_or_else(|| Json::empty_object().into()),
         };
-        if self.server().find_tools != FindTools::Off {
-            if tool.name == find::FIND {
-                let tools = self.snapshot().await.tools(&self.origin.caller);
-                return Ok(Box::pin(find::search(&tools, &tool.arguments)).await.into());
-            }
-            if tool.name == find::CALL {
-                tool = match Box::pin(find::inner_call(&tool.arguments)).await {
-                    Ok(tool) => tool,
-                    Err(problem) => {
-                        self.call(tool, context)
-                            .record_refusal("", RefusalReason::BadRequest);
-                        return Ok(content::error_result(problem).into());
-                    }
-                };
-                // Here the name is an argument, so the model should see that it was wrong.
-                if self
-                    .snapshot()
-                    .await
-                    .tool(&tool.name, &self.origin.caller)
-                    .is_none()
-                {
-                    let (catalog, (request, _)) = (&self.server().catalog, self.request(context));
-                    catalog.record_not_found(&request, target::Tool::METHOD, &tool.name);
-                    let problem = format!(
-                        "There is no tool {:.64}. Search with {}.",
-                        tool.name,
-                        find::FIND
-                    );
-                    return Ok(content::error_result(problem).into());
-                }
-            }
+        let mut call = self.call(tool, context);
+        if call.target.name == catalog::CALL_TOOL
+            && let Some(result) = Box::pin(self.forward(&mut call)).await?
+        {
+            return Ok(result.into());
         }
-        let call = self.call(tool, context);
         let done = |output: ToolOutput| {
             *self.verbatim.lock() = output.structured;
             output.result.into()
         };
         let bad = |_: &ErrorData| call.record_refusal("", RefusalReason::BadRequest);
-        let Some(patience) = tasks::patience(&call).await.inspect_err(bad)? else {
+        let Some(task_after) = tasks::task_after(&call).await.inspect_err(bad)? else {
             return self
                 .run(call, params.request_state, params.input_responses, done)
                 .await;
         };
-        let (sequel, answers) = call
+        let (continuation, answers) = call
             .unseal(params.request_state, params.input_responses)
             .await?;
-        Box::pin(tasks::run(call, sequel, answers, patience, done)).await
+        Box::pin(tasks::run(call, continuation, answers, task_after, done)).await
     }
 
     async fn list_prompts(
@@ -296,7 +291,7 @@ impl ServerHandler for Handler {
             .catalog
             .list_resources(cursor(&params), self.request(context).0);
         // Unboxed, this would make every request's future as large, and each is copied.
-        let page = Box::pin(page).await.map_err(call::error)?;
+        let page = Box::pin(page).await.map_err(rounds::error)?;
         Ok(ListResourcesResult {
             resources: page.resources.into_iter().map(content::resource).collect(),
             next_cursor: page.next_cursor,
@@ -343,29 +338,29 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Reply<CompleteResult> {
         let subject = match params.r#ref {
-            Reference::Prompt(prompt) => wit::Subject::Prompt(prompt.name),
-            Reference::Resource(template) => wit::Subject::Template(template.uri),
-            other => wit::Subject::Other(serde_json::json!(other).to_string()),
+            Reference::Prompt(prompt) => model::Subject::Prompt(prompt.name),
+            Reference::Resource(template) => model::Subject::Template(template.uri),
+            _ => {
+                let problem = "Only prompts and resources can be completed";
+                return Err(ErrorData::invalid_params(problem, None));
+            }
         };
-        let filled = params
-            .context
-            .and_then(|context| context.arguments)
-            .unwrap_or_default();
-        let filled = filled
-            .into_iter()
-            .map(|(name, value)| (name, value.into()))
-            .collect();
-        let ArgumentInfo { name, value, .. } = &params.argument;
-        let completion =
-            self.server()
-                .catalog
-                .complete(subject, name, value, &filled, self.request(context).0);
-        let wit::Completion {
+        let filled = params.context.and_then(|context| context.arguments);
+        let query = model::CompletionQuery {
+            subject,
+            argument: params.argument.name,
+            typed: params.argument.value,
+            filled: serde_json::json!(filled.unwrap_or_default()).to_string(),
+        };
+        let completion = self
+            .server()
+            .catalog
+            .complete(query, self.request(context).0);
+        let model::Completion {
             values,
             total,
             has_more,
-        } = Box::pin(completion).await.map_err(call::error)?;
-
+        } = Box::pin(completion).await.map_err(rounds::error)?;
         let completion = CompletionInfo::with_pagination(values, total, has_more)
             .map_err(|problem| ErrorData::internal_error(problem, None))?;
         Ok(CompleteResult::new(completion))

@@ -10,7 +10,7 @@ use rmcp::model::Tool;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::catalog::Listed;
+use crate::model::Listed;
 
 /// Large, because some clients never ask for a second page.
 const PAGE_SIZE: usize = 1000;

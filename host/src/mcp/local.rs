@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::message::{self, Incoming};
-use super::{FindTools, Origin, Outlet, Server, Session};
+use super::{Origin, Outlet, Server, Session};
 use crate::catalog::Catalog;
 use crate::json::Json;
 use crate::policy::Caller;
@@ -61,7 +61,7 @@ pub async fn request(
     params: impl Serialize,
     user: Arc<impl User>,
 ) -> anyhow::Result<Outcome> {
-    let session = Session::new(Server::new(catalog, FindTools::Off)?);
+    let session = Session::new(Server::new(catalog)?);
     let (sender, mut inbox) = mpsc::channel(1024);
     let origin = Origin {
         caller: Arc::new(Caller::local()),

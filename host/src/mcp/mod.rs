@@ -6,11 +6,9 @@
 // 2026-07-28 deprecates sampling, roots and logging, which clients still use.
 #![allow(deprecated)]
 
-mod audience;
-mod call;
 mod changes;
+mod client;
 mod content;
-mod find;
 mod handler;
 pub mod http;
 mod lists;
@@ -18,6 +16,7 @@ pub mod local;
 pub mod message;
 mod peer;
 mod question;
+mod rounds;
 mod seal;
 mod session;
 pub mod stdio;
@@ -33,19 +32,14 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use find::FindTools;
 pub use session::Session;
 
-use crate::catalog::{Catalog, Report};
+use crate::catalog::Catalog;
 use crate::policy::Caller;
-
-/// How long the first lists wait for start-up loading. Some clients give up after 10 s.
-const STARTUP_PATIENCE: Duration = Duration::from_secs(8);
 
 /// What all clients of one process share.
 pub struct Server {
     catalog: Arc<Catalog>,
-    find_tools: FindTools,
     tools: lists::ToolCache,
     seal: seal::Seal,
     tasks: tasks::Tasks,
@@ -59,10 +53,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(catalog: Arc<Catalog>, find_tools: FindTools) -> anyhow::Result<Arc<Self>> {
+    pub fn new(catalog: Arc<Catalog>) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             catalog,
-            find_tools,
             tools: lists::ToolCache::default(),
             seal: seal::Seal::from_environment()?,
             tasks: tasks::Tasks::default(),
@@ -86,7 +79,7 @@ impl Server {
     /// generation that this returns, so only later ones are announced.
     async fn ready(&self) -> u64 {
         let wait = || async {
-            self.catalog.settled(STARTUP_PATIENCE).await;
+            self.catalog.loaded().await;
             self.catalog.snapshot().generation
         };
         *self.first_generation.get_or_init(wait).await
@@ -147,12 +140,6 @@ pub async fn stop_signal() {
     if tokio::signal::ctrl_c().await.is_err() {
         std::future::pending().await
     }
-}
-
-/// Which build of `plugin` is loaded.
-fn digest_of<'a>(reports: &'a [Report], plugin: &str) -> Option<&'a str> {
-    let mut loaded = reports.iter().filter(|report| report.name == plugin);
-    loaded.find_map(|report| Some(report.contents.as_ref()?.digest.as_str()))
 }
 
 /// 128 random bits in hex.

@@ -8,8 +8,8 @@ use rmcp::model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::catalog::{Object, wit};
 use crate::json::Json;
+use crate::model::{self, Object};
 use crate::policy::text::one_line;
 
 /// The key of the host's own question.
@@ -42,12 +42,12 @@ pub fn without_approval_field(answer: &Value) -> Value {
 
 pub struct Question {
     pub requests: InputRequests,
-    pub sequel: Sequel,
+    pub continuation: Continuation,
 }
 
 /// What the next round needs beside the answers. From 2026-07-28 the client carries it, sealed.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sequel {
+pub struct Continuation {
     pub plugin: String,
     /// The plugin's own.
     pub state: Option<String>,
@@ -80,7 +80,7 @@ impl Question {
         let request = serde_json::from_value(request).expect("the request is a valid elicitation");
         Self {
             requests: [(APPROVAL_KEY.to_owned(), InputRequest::Elicitation(request))].into(),
-            sequel: Sequel {
+            continuation: Continuation {
                 plugin,
                 state: None,
                 approval: Some(Approval {
@@ -94,11 +94,11 @@ impl Question {
 
     pub fn from_plugin(
         plugin: String,
-        input: wit::InputRequired,
+        input: model::InputRequired,
         approval: Option<Approval>,
     ) -> Result<Self, String> {
         let (mut requests, mut confirmations) = (InputRequests::new(), Vec::new());
-        for wit::InputRequest {
+        for model::InputRequest {
             key,
             method,
             params,
@@ -117,7 +117,7 @@ impl Question {
         }
         Ok(Self {
             requests,
-            sequel: Sequel {
+            continuation: Continuation {
                 plugin,
                 state: input.state,
                 approval,

@@ -10,7 +10,7 @@ use rmcp::ErrorData;
 use rmcp::model::{RequestStateCodec, RequestStateError, SealOptions};
 use serde::{Deserialize, Serialize};
 
-use super::question::Sequel;
+use super::question::Continuation;
 use super::session::ANSWER_PATIENCE;
 use super::{random_bytes, random_id};
 
@@ -28,7 +28,7 @@ pub struct Seal {
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {
-    sequel: Sequel,
+    continuation: Continuation,
     /// A seal can be shown twice. This makes an approval count once, and only here.
     ticket: Option<String>,
 }
@@ -54,9 +54,13 @@ impl Seal {
     }
 
     /// `request` is whatever must be the same in the next round.
-    pub fn close(&self, sequel: Sequel, caller: &str, request: &[u8]) -> String {
-        let ticket = sequel.approval.is_some().then(|| self.issue(caller));
-        let payload = serde_json::json!(Sealed { sequel, ticket }).to_string();
+    pub fn close(&self, continuation: Continuation, caller: &str, request: &[u8]) -> String {
+        let ticket = continuation.approval.is_some().then(|| self.issue(caller));
+        let payload = serde_json::json!(Sealed {
+            continuation,
+            ticket
+        })
+        .to_string();
         let bound = binding(caller, request);
         let options = SealOptions::new()
             .associated_data(&bound)
@@ -70,11 +74,14 @@ impl Seal {
         state: &str,
         caller: &str,
         request: &[u8],
-    ) -> Result<Option<Sequel>, ErrorData> {
+    ) -> Result<Option<Continuation>, ErrorData> {
         let opened = self
             .codec()
             .open_json_with(state, &binding(caller, request));
-        let Sealed { sequel, ticket } = opened.map_err(|error| {
+        let Sealed {
+            continuation,
+            ticket,
+        } = opened.map_err(|error| {
             let problem = match error {
                 RequestStateError::Expired => "has expired",
                 _ => "was altered, or is from another request, caller or server",
@@ -82,9 +89,9 @@ impl Seal {
             let message = format!("the requestState {problem}; make the request again without it");
             ErrorData::invalid_params(message, None)
         })?;
-        let counts =
-            sequel.approval.is_none() || ticket.is_some_and(|ticket| self.redeem(caller, &ticket));
-        Ok(counts.then_some(sequel))
+        let counts = continuation.approval.is_none()
+            || ticket.is_some_and(|ticket| self.redeem(caller, &ticket));
+        Ok(counts.then_some(continuation))
     }
 
     fn issue(&self, caller: &str) -> String {
@@ -125,8 +132,8 @@ mod tests {
     use super::super::question::Approval;
     use super::*;
 
-    fn sequel(approval: bool) -> Sequel {
-        Sequel {
+    fn continuation(approval: bool) -> Continuation {
+        Continuation {
             plugin: "p".into(),
             state: Some("s".into()),
             approval: approval.then(|| Approval {
@@ -146,10 +153,10 @@ mod tests {
 
     #[test]
     fn state_opens_on_any_replica_for_its_own_caller_and_request() {
-        let state = replica().close(sequel(false), "ann", b"call");
+        let state = replica().close(continuation(false), "ann", b"call");
         assert_eq!(
             replica().open(&state, "ann", b"call").unwrap(),
-            Some(sequel(false))
+            Some(continuation(false))
         );
         assert!(replica().open(&state, "bob", b"call").is_err());
         assert!(replica().open(&state, "annc", b"all").is_err());
@@ -160,11 +167,11 @@ mod tests {
     #[test]
     fn an_approval_counts_once_and_only_where_it_was_asked() {
         let asker = replica();
-        let state = asker.close(sequel(true), "ann", b"call");
+        let state = asker.close(continuation(true), "ann", b"call");
         assert_eq!(replica().open(&state, "ann", b"call").unwrap(), None);
         assert_eq!(
             asker.open(&state, "ann", b"call").unwrap(),
-            Some(sequel(true))
+            Some(continuation(true))
         );
         assert_eq!(asker.open(&state, "ann", b"call").unwrap(), None);
     }
@@ -172,9 +179,9 @@ mod tests {
     #[test]
     fn one_caller_cannot_push_out_the_approvals_of_another() {
         let seal = replica();
-        let state = seal.close(sequel(true), "ann", b"call");
+        let state = seal.close(continuation(true), "ann", b"call");
         for _ in 0..2 * MAX_OPEN_APPROVALS {
-            seal.close(sequel(true), "bob", b"call");
+            seal.close(continuation(true), "bob", b"call");
         }
         assert_eq!(seal.tickets.lock()["bob"].len(), MAX_OPEN_APPROVALS);
         assert!(seal.open(&state, "ann", b"call").unwrap().is_some());

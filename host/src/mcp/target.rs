@@ -7,8 +7,9 @@ use rmcp::model::{GetPromptResult, ProtocolVersion, ReadResourceResult};
 use serde_json::json;
 
 use super::content::{self, ToolOutput};
-use crate::catalog::{Catalog, Object, Request, Snapshot, Unanswered};
+use crate::catalog::{Catalog, Request, RequestError, Snapshot};
 use crate::json::Json;
+use crate::model::Object;
 use crate::policy::Caller;
 
 pub trait Target: Send + Sync + 'static {
@@ -21,7 +22,7 @@ pub trait Target: Send + Sync + 'static {
         catalog: &Catalog,
         request: Request,
         version: &ProtocolVersion,
-    ) -> impl Future<Output = Result<Self::Output, Unanswered>> + Send;
+    ) -> impl Future<Output = Result<Self::Output, RequestError>> + Send;
 
     /// The name or the URI.
     fn name(&self) -> &str;
@@ -54,7 +55,7 @@ impl Target for Tool {
         catalog: &Catalog,
         request: Request,
         version: &ProtocolVersion,
-    ) -> Result<ToolOutput, Unanswered> {
+    ) -> Result<ToolOutput, RequestError> {
         let result = catalog
             .call_tool(&self.name, &self.arguments, request)
             .await?;
@@ -96,7 +97,7 @@ impl Target for Resource {
         catalog: &Catalog,
         request: Request,
         _: &ProtocolVersion,
-    ) -> Result<ReadResourceResult, Unanswered> {
+    ) -> Result<ReadResourceResult, RequestError> {
         let contents = catalog.read_resource(&self.uri, request).await?;
         let contents = contents
             .into_iter()
@@ -128,7 +129,7 @@ impl Target for Prompt {
         catalog: &Catalog,
         request: Request,
         version: &ProtocolVersion,
-    ) -> Result<GetPromptResult, Unanswered> {
+    ) -> Result<GetPromptResult, RequestError> {
         let result = catalog
             .get_prompt(&self.name, &self.arguments, request)
             .await?;
@@ -146,13 +147,6 @@ impl Target for Prompt {
     }
 
     fn owner(&self, snapshot: &Snapshot, caller: &Caller) -> Option<String> {
-        let prompts = snapshot.prompts(caller);
-        Some(
-            prompts
-                .iter()
-                .find(|prompt| prompt.name == self.name)?
-                .plugin
-                .clone(),
-        )
+        Some(snapshot.prompt(&self.name, caller)?.plugin.clone())
     }
 }

@@ -16,19 +16,19 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::audience::Audience;
-use super::call::{self, Asker, Call, Step};
+use super::client::ClientHandle;
 use super::content::ToolOutput;
 use super::message::{self, Verbatim};
-use super::question::Sequel;
+use super::question::Continuation;
+use super::rounds::{self, Asker, Rounds, Step};
 use super::target::Tool;
 use crate::catalog::Snapshot;
 use crate::policy::Caller;
 
 /// How long a call may take before it becomes a task.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TASK_AFTER: Duration = Duration::from_secs(2);
 /// The same for a tool that says it is slow.
-const SHORT_PATIENCE: Duration = Duration::from_millis(500);
+const SLOW_TOOL_TASK_AFTER: Duration = Duration::from_millis(500);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A task is stopped and forgotten this long after it was made.
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -50,13 +50,13 @@ struct Quota {
 
 /// Oldest first.
 #[derive(Default)]
-pub struct Tasks(Mutex<Vec<Arc<Entry>>>);
+pub struct Tasks(Mutex<Vec<Arc<StoredTask>>>);
 
-struct Entry {
+struct StoredTask {
     id: String,
     caller: Arc<Caller>,
     tool: String,
-    audience: Arc<Audience>,
+    client: Arc<ClientHandle>,
     state: Mutex<State>,
     answered: Notify,
     stopped: CancellationToken,
@@ -87,12 +87,12 @@ impl State {
 }
 
 /// How long `call` may run before it becomes a task, if it can become one.
-pub async fn patience(call: &Call<Tool>) -> Result<Option<Duration>, ErrorData> {
+pub async fn task_after(call: &Rounds<Tool>) -> Result<Option<Duration>, ErrorData> {
     // Earlier versions lack the extension, and their clients simply wait.
-    if call.audience.version.has_initialize() {
+    if call.client.version.has_initialize() {
         return Ok(None);
     }
-    let takes_tasks = call.audience.takes_tasks();
+    let takes_tasks = call.client.takes_tasks();
     let mut snapshot = call.server.catalog.snapshot();
     // Start-up loading may still bring the tool, and with it what it says of tasks.
     if takes_tasks
@@ -106,7 +106,7 @@ pub async fn patience(call: &Call<Tool>) -> Result<Option<Duration>, ErrorData> 
     let tool = snapshot.tool(&call.target.name, &call.request.caller);
     let support = tool.and_then(|tool| tool.descriptor.get("execution")?["taskSupport"].as_str());
     match (support, takes_tasks) {
-        (Some("required"), false) => Err(call::missing_capability(
+        (Some("required"), false) => Err(rounds::missing_capability(
             format!(
                 "{} runs as a task, and this client does not offer tasks.",
                 call.target.name
@@ -114,47 +114,47 @@ pub async fn patience(call: &Call<Tool>) -> Result<Option<Duration>, ErrorData> 
             json!({ "extensions": { TASKS_EXTENSION_ID: {} } }),
         )),
         (Some("forbidden"), _) | (_, false) => Ok(None),
-        (Some(_), true) => Ok(Some(SHORT_PATIENCE)),
-        (None, true) => Ok(Some(PATIENCE)),
+        (Some(_), true) => Ok(Some(SLOW_TOOL_TASK_AFTER)),
+        (None, true) => Ok(Some(TASK_AFTER)),
     }
 }
 
-/// Runs a round of `call`, and makes a task of it if it outlasts `patience`.
+/// Runs a round of `call`, and makes a task of it if it outlasts `task_after`.
 pub async fn run(
-    mut call: Call<Tool>,
-    sequel: Option<Sequel>,
+    mut call: Rounds<Tool>,
+    continuation: Option<Continuation>,
     answers: InputResponses,
-    patience: Duration,
+    task_after: Duration,
     done: impl FnOnce(ToolOutput) -> CallToolResponse,
 ) -> Result<CallToolResponse, ErrorData> {
-    let (server, audience) = (call.server.clone(), call.audience.clone());
+    let (server, client) = (call.server.clone(), call.client.clone());
     let (caller, tool) = (call.request.caller.clone(), call.target.name.clone());
     let input = call.target.arguments.footprint()
-        + audience.meta().values().map(footprint).sum::<usize>()
+        + client.meta().values().map(footprint).sum::<usize>()
         + answers.values().map(footprint).sum::<usize>();
     let mut round = Box::pin(async move {
-        let step = call.step(sequel, answers).await;
+        let step = call.step(continuation, answers).await;
         (call, step)
     });
-    let (call, step) = match tokio::time::timeout(patience, &mut round).await {
+    let (call, step) = match tokio::time::timeout(task_after, &mut round).await {
         Ok(ended) => ended,
         Err(_) => match server
             .tasks
-            .admit(Entry::new(caller, tool, audience), input)
+            .admit(StoredTask::new(caller, tool, client), input)
         {
             // With no room for a task, the client waits as one without tasks would.
             None => round.await,
-            Some(entry) => {
-                entry.audience.detach();
-                let task = entry.state.lock().task.clone();
+            Some(stored) => {
+                stored.client.detach();
+                let task = stored.state.lock().task.clone();
                 let running = server.running_tasks.token();
                 tokio::spawn(async move {
                     let work = async {
                         let _running = running;
                         let (mut call, step) = round.await;
-                        call.converse(step?, &*entry).await
+                        call.converse(step?, &*stored).await
                     };
-                    server.tasks.keep(&entry, work).await;
+                    server.tasks.keep(&stored, work).await;
                 });
                 return Ok(CreateTaskResult::new(task).into());
             }
@@ -182,56 +182,60 @@ fn footprint(value: &Value) -> usize {
 
 impl Tasks {
     /// Makes room among the caller's own collected tasks, never among another's.
-    fn make_room(entries: &mut Vec<Arc<Entry>>, caller: &Caller, wanted: &Quota) -> bool {
+    fn make_room(all: &mut Vec<Arc<StoredTask>>, caller: &Caller, wanted: &Quota) -> bool {
         if wanted.bytes > PER_CALLER.bytes {
             return false;
         }
         loop {
             let fits = |quota: &Quota, everyone: bool| {
-                let counted = entries
+                let counted = all
                     .iter()
-                    .filter(|entry| everyone || entry.caller.id == caller.id);
-                let sizes = counted.map(|entry| entry.state.lock().bytes);
+                    .filter(|stored| everyone || stored.caller.id == caller.id);
+                let sizes = counted.map(|stored| stored.state.lock().bytes);
                 let (tasks, bytes) = sizes.fold((0, 0), |(n, sum), size| (n + 1, sum + size));
                 tasks + wanted.tasks <= quota.tasks && bytes + wanted.bytes <= quota.bytes
             };
             if fits(&PER_CALLER, false) && fits(&OVERALL, true) {
                 return true;
             }
-            let finished = |entry: &Arc<Entry>| {
-                entry.caller.id == caller.id && entry.state.lock().is_collected
+            let finished = |stored: &Arc<StoredTask>| {
+                stored.caller.id == caller.id && stored.state.lock().is_collected
             };
-            match entries.iter().position(finished) {
-                Some(oldest) => entries.remove(oldest).forgotten.cancel(),
+            match all.iter().position(finished) {
+                Some(oldest) => all.remove(oldest).forgotten.cancel(),
                 None => return false,
             }
         }
     }
 
-    fn admit(&self, entry: Entry, bytes: usize) -> Option<Arc<Entry>> {
-        let mut entries = self.0.lock();
-        entry.state.lock().bytes = bytes;
-        let entry = Arc::new(entry);
-        let has_room = Self::make_room(&mut entries, &entry.caller, &Quota { tasks: 1, bytes });
+    fn admit(&self, stored: StoredTask, bytes: usize) -> Option<Arc<StoredTask>> {
+        let mut all = self.0.lock();
+        stored.state.lock().bytes = bytes;
+        let stored = Arc::new(stored);
+        let has_room = Self::make_room(&mut all, &stored.caller, &Quota { tasks: 1, bytes });
         has_room.then(|| {
-            entries.push(entry.clone());
-            entry
+            all.push(stored.clone());
+            stored
         })
     }
 
     /// Runs the task, and holds its outcome until it expires.
-    async fn keep(&self, entry: &Entry, work: impl Future<Output = Result<ToolOutput, ErrorData>>) {
+    async fn keep(
+        &self,
+        stored: &StoredTask,
+        work: impl Future<Output = Result<ToolOutput, ErrorData>>,
+    ) {
         let life = async {
-            if let Some(outcome) = entry.stopped.run_until_cancelled(work).await {
-                self.finish(entry, outcome);
+            if let Some(outcome) = stored.stopped.run_until_cancelled(work).await {
+                self.finish(stored, outcome);
             }
-            entry.forgotten.cancelled().await;
+            stored.forgotten.cancelled().await;
         };
         let _ = tokio::time::timeout(LIFETIME, life).await;
-        self.0.lock().retain(|other| other.id != entry.id);
+        self.0.lock().retain(|other| other.id != stored.id);
     }
 
-    fn finish(&self, entry: &Entry, outcome: Result<ToolOutput, ErrorData>) {
+    fn finish(&self, stored: &StoredTask, outcome: Result<ToolOutput, ErrorData>) {
         let (mut status, mut outcome) = match outcome {
             Ok(ToolOutput { result, structured }) => {
                 let mut json = Vec::new();
@@ -241,21 +245,21 @@ impl Tasks {
             }
             Err(error) => (TaskStatus::Failed, json!(error).to_string()),
         };
-        let mut entries = self.0.lock();
+        let mut all = self.0.lock();
         // Its input and answers went with the call.
-        entry.state.lock().bytes = 0;
+        stored.state.lock().bytes = 0;
         let wanted = Quota {
             tasks: 0,
             bytes: outcome.len(),
         };
-        if !Self::make_room(&mut entries, &entry.caller, &wanted) {
+        if !Self::make_room(&mut all, &stored.caller, &wanted) {
             let problem = "the call ended, but there is no room to store its result";
             (status, outcome) = (
                 TaskStatus::Failed,
                 json!(ErrorData::internal_error(problem, None)).to_string(),
             );
         }
-        let mut state = entry.state.lock();
+        let mut state = stored.state.lock();
         state.enter(status);
         state.bytes = outcome.len();
         state.outcome = outcome;
@@ -263,14 +267,14 @@ impl Tasks {
 
     /// Another caller's task is as unknown as one that never was. So is one begun with other rights,
     /// such as a token with more scopes, unless the caller can still see its tool.
-    fn find(&self, id: &str, viewer: &Viewer<'_>) -> Result<Arc<Entry>, ErrorData> {
-        let entry = self.0.lock().iter().find(|entry| entry.id == id).cloned();
-        let is_own = |entry: &Arc<Entry>| {
-            *entry.caller == *viewer.caller
-                || entry.caller.id == viewer.caller.id
-                    && viewer.snapshot.tool(&entry.tool, viewer.caller).is_some()
+    fn find(&self, id: &str, viewer: &Viewer<'_>) -> Result<Arc<StoredTask>, ErrorData> {
+        let stored = self.0.lock().iter().find(|stored| stored.id == id).cloned();
+        let is_own = |stored: &Arc<StoredTask>| {
+            *stored.caller == *viewer.caller
+                || stored.caller.id == viewer.caller.id
+                    && viewer.snapshot.tool(&stored.tool, viewer.caller).is_some()
         };
-        entry.filter(is_own).ok_or_else(|| {
+        stored.filter(is_own).ok_or_else(|| {
             ErrorData::invalid_params(
                 format!("there is no task {id:.64}; it may have expired"),
                 None,
@@ -284,8 +288,8 @@ impl Tasks {
         id: &str,
         viewer: &Viewer<'_>,
     ) -> Result<(DetailedTask, Option<Verbatim>), ErrorData> {
-        let entry = self.find(id, viewer)?;
-        let mut state = entry.state.lock();
+        let stored = self.find(id, viewer)?;
+        let mut state = stored.state.lock();
         state.is_collected = state.task.status.is_terminal();
         let mut task = state.task.clone();
         let mut verbatim = None;
@@ -306,7 +310,7 @@ impl Tasks {
                 input_requests: state.open.clone(),
             },
             _ => {
-                task.status_message = entry.audience.status();
+                task.status_message = stored.client.status();
                 TaskPayload::Working
             }
         };
@@ -320,36 +324,36 @@ impl Tasks {
         viewer: &Viewer<'_>,
         mut answers: InputResponses,
     ) -> Result<(), ErrorData> {
-        let entry = self.find(id, viewer)?;
-        let mut entries = self.0.lock();
-        answers.retain(|key, _| entry.state.lock().open.contains_key(key));
-        call::check_answers(&answers)?;
+        let stored = self.find(id, viewer)?;
+        let mut all = self.0.lock();
+        answers.retain(|key, _| stored.state.lock().open.contains_key(key));
+        rounds::check_answers(&answers)?;
         let bytes = answers.values().map(footprint).sum();
-        if !Self::make_room(&mut entries, &entry.caller, &Quota { tasks: 0, bytes }) {
+        if !Self::make_room(&mut all, &stored.caller, &Quota { tasks: 0, bytes }) {
             return Err(ErrorData::invalid_params(
                 "there is no room to store answers this large",
                 None,
             ));
         }
-        let mut state = entry.state.lock();
+        let mut state = stored.state.lock();
         state.bytes += bytes;
         for (key, answer) in answers {
             state.open.remove(&key);
             state.answers.insert(key, answer);
             if state.open.is_empty() {
                 state.enter(TaskStatus::Working);
-                entry.answered.notify_one();
+                stored.answered.notify_one();
             }
         }
         Ok(())
     }
 
     pub fn cancel(&self, id: &str, viewer: &Viewer<'_>) -> Result<(), ErrorData> {
-        let entry = self.find(id, viewer)?;
-        let mut state = entry.state.lock();
+        let stored = self.find(id, viewer)?;
+        let mut state = stored.state.lock();
         state.enter(TaskStatus::Cancelled);
         state.is_collected = true;
-        entry.stopped.cancel();
+        stored.stopped.cancel();
         Ok(())
     }
 }
@@ -360,8 +364,8 @@ pub struct Viewer<'a> {
     pub snapshot: Arc<Snapshot>,
 }
 
-impl Entry {
-    fn new(caller: Arc<Caller>, tool: String, audience: Arc<Audience>) -> Self {
+impl StoredTask {
+    fn new(caller: Arc<Caller>, tool: String, client: Arc<ClientHandle>) -> Self {
         let (id, now) = (super::random_id(), current_timestamp());
         let task = Task::new(&id, TaskStatus::Working, &now, &now)
             .with_ttl_ms(LIFETIME.as_millis() as u64)
@@ -379,7 +383,7 @@ impl Entry {
             id,
             caller,
             tool,
-            audience,
+            client,
             state: Mutex::new(state),
             answered: Notify::new(),
             stopped: CancellationToken::new(),
@@ -388,7 +392,7 @@ impl Entry {
     }
 }
 
-impl Asker for Entry {
+impl Asker for StoredTask {
     async fn ask(&self, requests: InputRequests) -> Result<InputResponses, String> {
         if requests.is_empty() {
             return Ok(InputResponses::new());
@@ -407,7 +411,7 @@ impl Asker for Entry {
         tokio::select! {
             biased;
             () = self.answered.notified() => {}
-            () = self.audience.gone() => return Err("the server is stopping".into()),
+            () = self.client.gone() => return Err("the server is stopping".into()),
         }
         let answers = std::mem::take(&mut self.state.lock().answers);
         Ok(answers

@@ -26,6 +26,12 @@ pub struct Config {
 }
 
 impl Config {
+    /// What the names of a plugin's tools start with.
+    pub fn prefix_of<'a>(&'a self, plugin: &'a str) -> &'a str {
+        let entry = self.plugins.get(plugin);
+        entry.and_then(|it| it.prefix.as_deref()).unwrap_or(plugin)
+    }
+
     /// The limits of a plugin that has none of its own.
     pub fn default_limits(&self) -> Limits {
         self.limits.over(&Limits::default())

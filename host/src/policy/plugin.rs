@@ -81,9 +81,9 @@ fn prefix<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error
 }
 
 fn net_grants<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<NetGrant>, D::Error> {
-    struct Entry(NetGrant);
+    struct Parsed(NetGrant);
 
-    impl<'de> Deserialize<'de> for Entry {
+    impl<'de> Deserialize<'de> for Parsed {
         fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
             String::deserialize(from)?
                 .parse()
@@ -92,7 +92,7 @@ fn net_grants<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<NetGrant>, D::Er
         }
     }
 
-    Ok(Vec::<Entry>::deserialize(from)?
+    Ok(Vec::<Parsed>::deserialize(from)?
         .into_iter()
         .map(|entry| entry.0)
         .collect())

@@ -34,6 +34,17 @@ pub fn clipped(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// A plugin's longer lines, log messages and panic messages are cut.
+pub const LONGEST_LINE: usize = 8 << 10;
+
+pub fn shorten(mut text: String) -> String {
+    if text.len() > LONGEST_LINE {
+        text.truncate(text.floor_char_boundary(LONGEST_LINE));
+        text.push('…');
+    }
+    text
+}
+
 /// `word` as one argument of a shell command.
 pub fn shell_word(word: &str) -> String {
     let word = one_line(word);

@@ -1,4 +1,4 @@
-//! The config as it changes, with the files that its values come from.
+//! The config as it changes, with the secrets and other files that it names.
 
 use std::io;
 use std::path::PathBuf;

@@ -1,10 +1,8 @@
-//! The thread that keeps the catalog in step with the plugins folder and the config.
+//! The thread that keeps the catalog in step with the sources of plugins and with the config.
 
-mod compiles;
 mod config;
-mod files;
-mod purpose;
 mod serving;
+mod watcher;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,51 +10,45 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-pub use purpose::Purpose;
-
 use self::config::LiveConfig;
-use self::files::Files;
 use self::serving::Serving;
+use self::watcher::Watcher;
 use super::Published;
-use super::jobs::Finished;
-use super::watcher::Watcher;
-use crate::home::{Home, Stamp};
+use crate::home::Stamp;
 use crate::policy::Config;
-use crate::providers::wasm::Sandbox;
+use crate::providers::{Host, Purpose, Source};
 
-/// A copy raises many events; the look comes once they pause, or have gone on for long.
+/// A copy raises many events; the scan comes once they pause, or have gone on for long.
 const QUIET: Duration = Duration::from_millis(10);
 const NOISY_AT_MOST: Duration = Duration::from_millis(250);
 
 /// A change waits this long for files that are still loading, so that a rename is one change.
 const GATHER: Duration = Duration::from_millis(200);
 
-/// For filesystems that send no events. A large folder is looked at less often, to stay idle.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+/// For filesystems that send no events. A large folder is scanned less often, to stay idle.
+const SCAN_EVERY: Duration = Duration::from_secs(1);
+const SCAN_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
 
 /// Watching begins this late, so that a short session spends nothing on it before its first reply.
 const WATCH_AFTER: Duration = Duration::from_millis(20);
 
 pub enum Signal {
-    Touched,
-    Finished(Box<Finished>),
-    Compiled(anyhow::Result<()>),
+    FileEvent,
+    SourceWoke,
     Stop,
 }
 
 pub struct Loader {
-    home: Home,
+    host: Arc<Host>,
     purpose: Purpose,
-    sandbox: Arc<Sandbox>,
+    sources: Vec<Box<dyn Source>>,
     published: Arc<Published>,
     signals: Sender<Signal>,
     config: LiveConfig,
-    files: Files,
     serving: Serving,
     watcher: Option<Watcher>,
-    next_look: Instant,
-    /// When the events that no look has covered yet began.
+    next_scan: Instant,
+    /// When the file events that no scan has covered yet began.
     touched_since: Option<Instant>,
     /// When the changes that are not published yet began.
     changed_since: Option<Instant>,
@@ -64,24 +56,23 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(
-        home: Home,
+        host: Arc<Host>,
         purpose: Purpose,
+        sources: Vec<Box<dyn Source>>,
         (config, stamp): (Arc<Config>, Option<Stamp>),
-        sandbox: Arc<Sandbox>,
         published: Arc<Published>,
         signals: Sender<Signal>,
     ) -> Self {
         Self {
-            config: LiveConfig::new(&home, config, stamp),
-            files: Files::new(&home, sandbox.clone(), signals.clone()),
+            config: LiveConfig::new(&host.home, config, stamp),
             serving: Serving::default(),
             watcher: None,
-            next_look: Instant::now() + WATCH_AFTER,
+            next_scan: Instant::now() + WATCH_AFTER,
             touched_since: None,
             changed_since: Some(Instant::now()),
-            home,
+            host,
             purpose,
-            sandbox,
+            sources,
             published,
             signals,
         }
@@ -97,151 +88,111 @@ impl Loader {
     }
 
     fn keep_in_step(&mut self, inbox: &Receiver<Signal>) {
-        let keep_watching = self.purpose == Purpose::Serve;
-        self.look_at_files();
+        let is_server = self.purpose == Purpose::Serve;
+        self.scan_sources();
         loop {
-            self.files.jobs.start_due();
-            self.publish_if_due();
-            if !keep_watching && *self.published.settled.borrow() {
+            let is_done = self.advance();
+            if is_done && !is_server {
+                if matches!(&self.purpose, Purpose::Request(it) if !self.published.snapshot.load().serves(it))
+                {
+                    // The error names the nearest tool, whichever plugin has it.
+                    self.purpose = Purpose::List;
+                    self.scan_sources();
+                    continue;
+                }
+                // A command may exit as soon as it hears that loading is over.
+                self.host.home.remove_abandoned_drafts();
+                self.published.settled.send_replace(true);
+                // Sources may own what their plugins run on.
+                while !matches!(inbox.recv(), Ok(Signal::Stop) | Err(_)) {}
                 return;
             }
-            self.compile_if_due();
             let gathered = self.changed_since.map(|since| since + GATHER);
-            let due = [
-                keep_watching.then_some(self.next_look),
-                gathered,
-                self.files.jobs.next_turn(),
-            ];
-            let wait = due
-                .into_iter()
-                .flatten()
-                .min()
-                .map_or(Duration::MAX, |due| due - Instant::now());
-            match inbox.recv_timeout(wait) {
-                Ok(Signal::Touched) => {
+            let due = self.next_scan.min(gathered.unwrap_or(self.next_scan));
+            match inbox.recv_timeout(due - Instant::now()) {
+                Ok(Signal::FileEvent) => {
                     let since = *self.touched_since.get_or_insert_with(Instant::now);
-                    self.next_look = (Instant::now() + QUIET).min(since + NOISY_AT_MOST);
+                    self.next_scan = (Instant::now() + QUIET).min(since + NOISY_AT_MOST);
                 }
-                Ok(Signal::Finished(finished)) => {
-                    let was_wanted = self.files.finish(*finished);
-                    self.note_change(was_wanted);
-                }
-                Ok(Signal::Compiled(outcome)) => {
-                    let was_withdrawn = self.files.finish_compile(outcome);
-                    self.note_change(was_withdrawn);
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Signal::SourceWoke) | Err(RecvTimeoutError::Timeout) => {}
                 Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             }
-            if keep_watching && Instant::now() >= self.next_look {
-                self.look();
+            match Instant::now() >= self.next_scan {
+                true if is_server => self.scan(),
+                true => self.next_scan = Instant::now() + SCAN_EVERY,
+                false => {}
             }
         }
     }
 
-    fn note_change(&mut self, changed: bool) {
-        if changed {
-            self.changed_since.get_or_insert_with(Instant::now);
-        }
-    }
-
-    /// Descriptions come first, since a client may keep the first list that it gets.
-    fn compile_if_due(&mut self) {
-        if self.watcher.is_some() && self.files.jobs.is_idle() {
-            self.files.compiles.start_next();
-            if !self.published.compiled.load(Relaxed) && self.files.compiles.all_were_tried() {
-                self.published.compiled.store(true, Relaxed);
+    /// Lets each source go on, and publishes what is due. True if nothing is left to publish.
+    fn advance(&mut self) -> bool {
+        let (mut is_loading, mut is_preparing) = (false, false);
+        for source in &mut self.sources {
+            let progress = source.advance();
+            is_loading |= progress.is_loading;
+            is_preparing |= progress.is_preparing;
+            if progress.changed {
+                self.changed_since.get_or_insert_with(Instant::now);
+            }
+            if let Some(wait) = progress.again_in {
+                self.next_scan = self.next_scan.min(Instant::now() + wait);
             }
         }
+        // A new file and its new pin arrive together, and must take effect together.
+        let is_whole = !is_loading && self.config.wants_another_look().is_none();
+        let is_due = |since: &mut Instant| is_whole || since.elapsed() >= GATHER;
+        let publishes = self.changed_since.take_if(is_due).is_some();
+        if publishes {
+            let found = self.sources.iter().flat_map(|it| it.plugins()).collect();
+            (self.serving).publish(&self.host, self.config.current(), found, &self.published);
+        }
+        let is_done = !is_loading && self.changed_since.is_none();
+        if (publishes || is_done) && !*self.published.settled.borrow() {
+            let is_settled = !is_loading && self.purpose == Purpose::Serve;
+            self.published.settled.send_replace(is_settled);
+        }
+        self.published
+            .prepared
+            .fetch_or(is_done && !is_preparing, Relaxed);
+        is_done
     }
 
-    fn look_at_files(&mut self) -> bool {
-        let config = self.config.current();
-        self.files.look(&self.home.plugins, &self.purpose, config)
+    fn scan_sources(&mut self) {
+        for source in &mut self.sources {
+            source.scan(self.config.current(), &self.purpose);
+        }
     }
 
-    fn look(&mut self) {
+    fn scan(&mut self) {
         if self.watcher.is_none() {
-            self.home.remove_abandoned_drafts();
+            self.host.home.remove_abandoned_drafts();
         }
         let started = Instant::now();
-        let was_touched = self.touched_since.take().is_some();
-        self.follow(was_touched);
-        let earlier = self.config.current().clone();
-        let config_changed = self.config.look(&self.home);
-        let server = &self.config.current().server;
-        if *server != earlier.server {
-            self.sandbox.reconfigure(server);
-            self.files.retry_failures();
+        self.watch();
+        let memory = self.config.current().server.memory;
+        if self.config.look(&self.host.home) {
+            self.changed_since.get_or_insert_with(Instant::now);
         }
-        let files_changed = self.look_at_files();
-        self.note_change(config_changed || files_changed);
-        let idle = (started.elapsed() * 1000).clamp(LOOK_EVERY, LOOK_AT_LEAST_EVERY);
-        let soon = files_changed || !self.files.jobs.is_idle() || self.files.wants_another_look();
-        let wait = self
-            .config
-            .wants_another_look()
-            .or(soon.then_some(GATHER / 2));
-        self.next_look = Instant::now() + wait.unwrap_or(idle);
+        if self.config.current().server.memory != memory {
+            self.host.memory.resize(self.config.current().server.memory);
+        }
+        self.scan_sources();
+        let idle = (started.elapsed() * 1000).clamp(SCAN_EVERY, SCAN_AT_LEAST_EVERY);
+        self.next_scan = Instant::now() + self.config.wants_another_look().unwrap_or(idle);
     }
 
-    /// Comes before each look, so that whatever the look misses raises an event.
-    fn follow(&mut self, was_touched: bool) {
+    /// Comes before each scan, so that whatever the scan misses raises an event.
+    fn watch(&mut self) {
         let watcher = self.watcher.get_or_insert_with(|| {
             let signals = self.signals.clone();
-            Watcher::new(move || drop(signals.send(Signal::Touched)))
+            Watcher::new(move || drop(signals.send(Signal::FileEvent)))
         });
-        if was_touched {
-            watcher.distrust();
+        if self.touched_since.take().is_some() {
+            watcher.reset();
         }
-        watcher.follow(
-            &self.home.plugins,
-            self.config.files(&self.home).chain(self.files.symlinks()),
-        );
-    }
-
-    fn publish_if_due(&mut self) {
-        let loaded = self.files.jobs.is_idle();
-        // A new file and its new pin arrive together, and must take effect together.
-        let is_whole = loaded && self.config.wants_another_look().is_none();
-        let due = self
-            .changed_since
-            .take_if(|since| is_whole || since.elapsed() >= GATHER)
-            .is_some();
-        if due {
-            self.serving.publish(
-                &self.home,
-                self.config.current(),
-                &self.files,
-                &self.published,
-            );
-        }
-        let is_done = loaded && self.changed_since.is_none();
-        if is_done && self.purpose != Purpose::Serve {
-            return self.finish();
-        }
-        if (due || is_done) && !*self.published.settled.borrow() {
-            self.published.settled.send_replace(loaded);
-        }
-        if loaded {
-            self.files.remember_digests();
-        }
-    }
-
-    /// Ends the loading for a command, which may exit as soon as it hears of that.
-    fn finish(&mut self) {
-        if matches!(self.purpose, Purpose::Request(_))
-            && !self.purpose.is_answered_by(&self.published.snapshot.load())
-        {
-            // The error names the nearest tool, whichever plugin has it.
-            self.purpose = Purpose::List;
-            self.look_at_files();
-            self.note_change(true);
-            self.files.jobs.start_due();
-            return self.publish_if_due();
-        }
-        self.files.remember_digests();
-        self.home.remove_abandoned_drafts();
-        self.published.settled.send_replace(true);
+        let home = &self.host.home;
+        let of_sources = self.sources.iter().flat_map(|source| source.watched());
+        watcher.follow(&home.plugins, self.config.files(home).chain(of_sources));
     }
 }

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
-use crate::catalog::{self, Contents};
+use crate::catalog;
 use crate::cli::term;
 use crate::home::install::plugin_file;
 use crate::home::{Home, PluginFile, disk};
+use crate::model::Description;
 
 /// A pin is at the newest build, unless the operator went back to an earlier one.
 const REMEMBERED_BUILDS: usize = 64;
@@ -29,7 +30,7 @@ pub fn install(
     home: &Home,
     project: &Project,
     bytes: &[u8],
-    contents: &Contents,
+    contents: &Description,
 ) -> Result<String> {
     let name = &project.name;
     let builds = home.private_folder("builds")?;

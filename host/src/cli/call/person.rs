@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::arguments;
 use super::output::members;
-use crate::catalog::Object;
 use crate::cli::term;
 use crate::mcp::local::User;
+use crate::model::Object;
 use crate::policy::text::one_line;
 
 const BAR_STEPS: f64 = 1000.0;

@@ -13,8 +13,8 @@ use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visit
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::catalog::Object;
 use crate::json::{Json, Kind};
+use crate::model::Object;
 
 /// The arguments of a `tools/call`. rmcp's own field for them would round numbers.
 pub fn arguments(request: &ClientRequest) -> Option<&Arc<Json>> {

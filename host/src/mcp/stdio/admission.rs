@@ -7,7 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rmcp::model::{ClientRequest, RequestId};
 
-use crate::mcp::{find, message};
+use crate::catalog::CALL_TOOL;
+use crate::mcp::message;
 
 const PER_LANE: Load = Load {
     requests: 256,
@@ -29,7 +30,7 @@ pub struct Lane(u64);
 impl Lane {
     pub fn of(request: &ClientRequest) -> Self {
         let name = match request {
-            ClientRequest::CallToolRequest(call) if call.params.name == find::CALL => {
+            ClientRequest::CallToolRequest(call) if call.params.name == CALL_TOOL => {
                 let name = message::arguments(request).and_then(|json| json.root().get("name"));
                 name.map_or("", |name| name.text().trim_matches('"'))
             }

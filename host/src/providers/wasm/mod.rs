@@ -1,57 +1,70 @@
-//! Compiles and runs guests under limits. The only user of wasmtime.
+//! WebAssembly plugins: compiles `.wasm` files and runs them under limits. The only user of wasmtime.
 
 pub mod compile;
-mod contents;
 mod engine;
+mod folder;
 mod imports;
 mod instance;
 mod kinds;
-mod plugin;
-mod rate;
-mod round;
-pub mod wit;
+mod wit;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use crate::policy::Incidents;
-pub use contents::{Contents, Kind, Signature};
-pub use engine::memory::Reservation;
-pub use engine::program::Program;
-pub use instance::runner::Runner;
-pub use kinds::{CallTool, Complete, GetPrompt, Job, ListResources, ReadResource};
-pub use round::{Client, Round, Stop, Usage};
+pub use folder::Folder;
 
 use self::compile::cache::Cache;
 use self::compile::{Binary, Cancel, Stage, Transient};
-use self::engine::config::{Compiler, Layout, POOLS};
-use self::engine::memory::Budget;
+use self::engine::config::{self, Compiler, Layout};
+use self::engine::program::Program;
 use self::engine::runtime::Runtime;
 use self::engine::ticker::Ticker;
+use self::instance::lanes::Workers;
+use super::memory::Budget;
+use super::{Environment, Host};
+use crate::model::Description;
 use crate::policy::ServerConfig;
 
 /// Idle instance slots may hold this much before it is worth rebuilding the engine.
 const IDLE_MEMORY_ALLOWANCE: usize = 8 << 20;
 
-/// What all plugins of one process share.
+/// Describes a file that need not be in the plugins folder. It gets no grants. This blocks.
+pub fn describe_file(
+    host: &Host,
+    config: &ServerConfig,
+    file: &Path,
+    stage: Stage,
+) -> anyhow::Result<Arc<Description>> {
+    let program = Sandbox::new(host, config)?.load(file, stage, &Cancel::default())?;
+    Ok(program.description.clone())
+}
+
+/// What all wasm plugins of one catalog share.
 pub struct Sandbox {
     config: ArcSwap<ServerConfig>,
+    helper: PathBuf,
     cache: Cache,
     budget: Arc<Budget>,
     layout: Layout,
     compiler: Compiler,
-    /// One for each pool. They are given up after an idle spell, and made on demand.
-    runtimes: Mutex<[Option<Arc<Runtime>>; POOLS.len()]>,
+    /// It is given up after an idle spell, and made again on demand.
+    runtime: Mutex<Option<Arc<Runtime>>>,
     ticker: Ticker,
+    workers: Workers,
 }
 
 impl Sandbox {
-    pub fn new(cache_folder: &Path, config: &ServerConfig) -> anyhow::Result<Arc<Self>> {
-        let with = |layout| Self::with(cache_folder, config, layout, Compiler::Optimising);
+    fn new(host: &Host, config: &ServerConfig) -> anyhow::Result<Arc<Self>> {
+        let cache = host.home.private_folder("cache");
+        let cache =
+            cache.with_context(|| format!("cannot write to {}", host.home.root.display()))?;
+        let (environment, budget) = (&host.environment, &host.memory);
+        let compiler = Compiler::Optimising;
+        let with = |layout| Self::with(&cache, config, environment, budget, layout, compiler);
         with(Layout::Pooled).or_else(|error| {
             tracing::debug!("no room for an instance pool, so calls will be slower: {error:#}");
             with(Layout::Tight)
@@ -61,39 +74,37 @@ impl Sandbox {
     fn with(
         cache_folder: &Path,
         config: &ServerConfig,
+        environment: &Environment,
+        budget: &Arc<Budget>,
         layout: Layout,
         compiler: Compiler,
     ) -> anyhow::Result<Arc<Self>> {
-        let budget = Arc::new(Budget::new(config.memory));
-        let engine = engine::config::new(layout, compiler, POOLS[0], budget.total())?;
+        let engine = config::new_engine(layout, compiler, budget.total())?;
         let cache = Cache::open(cache_folder, &engine)
             .with_context(|| format!("cannot use the cache at {}", cache_folder.display()))?;
         Ok(Arc::new_cyclic(|sandbox| Self {
             config: ArcSwap::from_pointee(config.clone()),
+            helper: environment.helper.clone(),
             cache,
-            budget,
+            budget: budget.clone(),
             layout,
             compiler,
-            runtimes: Mutex::new([Some(Arc::new(Runtime::new(engine))), None]),
+            runtime: Mutex::new(Some(Arc::new(Runtime::new(engine)))),
             ticker: Ticker::new(sandbox.clone()),
+            workers: Workers::new(environment.runtime.as_ref()),
         }))
     }
 
-    pub fn reconfigure(&self, config: &ServerConfig) {
-        self.budget.resize(config.memory);
-        self.config.store(Arc::new(config.clone()));
-    }
-
     /// The program with this digest, if the cache has what is needed of it.
-    pub fn cached(self: &Arc<Self>, source: &Path, digest: &str, stage: Stage) -> Option<Program> {
-        let contents = self.cache.contents(digest)?;
-        let is_usable = contents.size <= self.config.load().plugin_size
+    fn cached(self: &Arc<Self>, source: &Path, digest: &str, stage: Stage) -> Option<Program> {
+        let description = self.cache.description(digest)?;
+        let is_usable = description.size <= self.config.load().plugin_size
             && (stage == Stage::Description || self.cache.has_code(digest));
-        is_usable.then(|| Program::new(self, source, contents))
+        is_usable.then(|| Program::new(self, source, description))
     }
 
     /// Reads a plugin's file, and makes what is needed unless the cache has it. This blocks.
-    pub fn load(
+    fn load(
         self: &Arc<Self>,
         source: &Path,
         stage: Stage,
@@ -111,33 +122,27 @@ impl Sandbox {
         })
     }
 
-    /// The first runtime with room for an instance. Each instance holds a reference to its own.
     fn runtime(&self) -> anyhow::Result<Arc<Runtime>> {
         // No guest may run without the clock.
         self.ticker.spawn().context("cannot start a thread")?;
-        let mut runtimes = self.runtimes.lock();
-        let (slot, pool) = std::iter::zip(&mut *runtimes, POOLS)
-            .find(|(slot, pool)| slot.as_ref().map_or(0, Arc::strong_count) <= pool.fills_at)
-            .expect("the last pool never fills");
-        if let Some(runtime) = slot {
+        let mut slot = self.runtime.lock();
+        if let Some(runtime) = &*slot {
             return Ok(runtime.clone());
         }
-        let engine = engine::config::new(self.layout, self.compiler, pool, self.budget.total())?;
+        let engine = config::new_engine(self.layout, self.compiler, self.budget.total())?;
         Ok(slot.insert(Arc::new(Runtime::new(engine))).clone())
     }
 
     fn tick(&self) {
-        for runtime in self.runtimes.lock().iter().flatten() {
+        if let Some(runtime) = &*self.runtime.lock() {
             runtime.engine.increment_epoch();
         }
     }
 
     /// Gives back the memory that is kept warm. For a pool, only dropping its engine does that.
-    fn rest(&self) {
-        let unused = self.runtimes.lock().each_mut().map(|slot| {
-            slot.take_if(|runtime| {
-                Arc::strong_count(runtime) == 1 && runtime.may_keep_over(IDLE_MEMORY_ALLOWANCE)
-            })
+    fn release_memory(&self) {
+        let unused = self.runtime.lock().take_if(|runtime| {
+            Arc::strong_count(runtime) == 1 && runtime.may_keep_over(IDLE_MEMORY_ALLOWANCE)
         });
         drop(unused);
         // The allocator gives freed memory back only when it is next used.

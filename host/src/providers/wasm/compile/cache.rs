@@ -15,10 +15,10 @@ use wasmtime::component::Component;
 
 use super::Stage;
 use crate::home::disk;
-use crate::providers::wasm::Contents;
+use crate::model::Description;
 
 /// Change this when the same bytes would be described differently.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 /// Use is recorded no more often, so that a start usually writes nothing.
 const USE_RECORDED_EVERY: Duration = Duration::from_secs(3600);
@@ -29,7 +29,7 @@ const SAFE_FROM_EVICTION: Duration = Duration::from_secs(10);
 pub struct Cache {
     path: PathBuf,
     /// Tells apart code that another version or another layout made.
-    flavour: u64,
+    code_version: u64,
 }
 
 /// While this lives, no other process compiles or evicts the entry.
@@ -52,7 +52,7 @@ impl Cache {
         env!("CARGO_PKG_VERSION").hash(&mut hasher);
         let cache = Self {
             path: path.to_owned(),
-            flavour: hasher.finish(),
+            code_version: hasher.finish(),
         };
         cache.ensure_private()?;
         Ok(cache)
@@ -83,18 +83,18 @@ impl Cache {
     fn file(&self, entry: Stage, digest: &str, extension: &str) -> PathBuf {
         self.path.join(match entry {
             Stage::Description => format!("{digest}-{FORMAT}.{extension}"),
-            Stage::Code => format!("{digest}-{:016x}.{extension}", self.flavour),
+            Stage::Code => format!("{digest}-{:016x}.{extension}", self.code_version),
         })
     }
 
-    pub fn contents(&self, digest: &str) -> Option<Contents> {
+    pub fn description(&self, digest: &str) -> Option<Description> {
         let text = read_used(&self.file(Stage::Description, digest, "json")).ok()?;
         serde_json::from_slice(&text).ok()
     }
 
-    pub fn write_contents(&self, contents: &Contents) -> io::Result<()> {
-        let file = self.file(Stage::Description, &contents.digest, "json");
-        disk::replace(&file, &serde_json::to_vec(contents)?)
+    pub fn write_description(&self, description: &Description) -> io::Result<()> {
+        let file = self.file(Stage::Description, &description.digest, "json");
+        disk::replace(&file, &serde_json::to_vec(description)?)
     }
 
     /// Reads a file of the entry for the code.
@@ -132,7 +132,7 @@ impl Cache {
     /// Removes the locks that killed compilers left, then the least recently used entries over `most` bytes.
     pub fn trim(&self, most: u64) -> io::Result<()> {
         let folder = self.folder()?;
-        let mut entries = std::collections::HashMap::<String, Entry>::new();
+        let mut entries = std::collections::HashMap::<String, CachedPlugin>::new();
         for file in folder.entries()?.flatten() {
             let (Ok(name), Ok(facts)) = (file.file_name().into_string(), file.metadata()) else {
                 continue;
@@ -173,7 +173,7 @@ impl Cache {
 }
 
 #[derive(Default)]
-struct Entry {
+struct CachedPlugin {
     files: Vec<String>,
     bytes: u64,
     used: Option<SystemTime>,

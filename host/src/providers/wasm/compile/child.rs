@@ -14,14 +14,16 @@ use wasmtime::component::Component;
 use super::binary::Outline;
 use super::cache::{Cache, Claim};
 use super::functions::Functions;
-use super::{Binary, Order, Stage, Transient, vet};
-use crate::policy::{Caller, Limits, ServerConfig, Settings};
-use crate::providers::wasm::engine::config;
-use crate::providers::wasm::engine::config::Compiler;
-use crate::providers::wasm::engine::memory::reported_bytes;
+use super::{Binary, Order, Stage, Transient};
+use crate::model::{Description, Failure};
+use crate::policy::{Caller, Limit, Limits, ServerConfig, Settings};
+use crate::providers::memory::{Budget, reported_bytes};
+use crate::providers::wasm::Sandbox;
+use crate::providers::wasm::engine::config::{self, Compiler};
+use crate::providers::wasm::engine::program::Program;
+use crate::providers::wasm::instance::runner::WasmRunner;
 use crate::providers::wasm::kinds::Describe;
-use crate::providers::wasm::wit::Failure;
-use crate::providers::wasm::{Contents, Program, Round, Runner, Sandbox, Stop};
+use crate::providers::{CallContext, Environment, PluginContext, Stop};
 
 /// Reports an outcome and ends the process.
 type End = fn(anyhow::Result<()>) -> !;
@@ -78,7 +80,7 @@ impl Work<'_> {
     fn describe_quickly(&self) -> anyhow::Result<()> {
         let _claim = self.claim(Stage::Description)?;
         // Another server may have done the work while we waited.
-        if self.cache.contents(&self.order.digest).is_some() {
+        if self.cache.description(&self.order.digest).is_some() {
             return Ok(());
         }
         let attempt = || {
@@ -87,7 +89,7 @@ impl Work<'_> {
             self.describe(&sandbox, &component)
         };
         match catch_unwind(AssertUnwindSafe(attempt)) {
-            Ok(Ok(contents)) => self.store(&contents),
+            Ok(Ok(description)) => self.store(&description),
             // The quick compiler may be what fell short, so only the other can refuse a file.
             _ => self.compile(),
         }
@@ -106,7 +108,7 @@ impl Work<'_> {
                 loaded.context("it does not fit an instance")?
             }
         };
-        if cache.contents(digest).is_none() {
+        if cache.description(digest).is_none() {
             self.store(&self.describe(&sandbox, &component)?)?;
         }
         Ok(())
@@ -134,20 +136,39 @@ impl Work<'_> {
         written.map_err(unwritable(self.cache.path()))
     }
 
-    fn describe(&self, sandbox: &Arc<Sandbox>, component: &Component) -> anyhow::Result<Contents> {
+    fn describe(
+        &self,
+        sandbox: &Arc<Sandbox>,
+        component: &Component,
+    ) -> anyhow::Result<Description> {
         let runtime = sandbox.runtime()?;
-        let kind = runtime.link(&self.order.digest, component)?.exports.kind();
-        let blank = Contents::blank(self.binary, kind, self.outline.imports.clone());
-        let program = Program::new(sandbox, Path::new(""), blank);
-        describe(program, self.outline.package_docs)
+        runtime.link(&self.order.digest, component)?;
+        let file = || Description {
+            digest: self.order.digest.clone(),
+            size: self.binary.bytes.len() as u64,
+            imports: self.outline.imports.clone(),
+            ..Description::default()
+        };
+        let job = Describe {
+            file: file(),
+            package_docs: self.outline.package_docs.map(<[u8]>::to_vec),
+        };
+        describe(Program::new(sandbox, Path::new(""), file()), job)?.checked()
     }
 
     fn sandbox(&self, compiler: Compiler) -> anyhow::Result<Arc<Sandbox>> {
-        let server = ServerConfig {
-            memory: Some(self.order.memory),
-            ..ServerConfig::default()
-        };
-        Sandbox::with(self.cache.path(), &server, self.order.layout, compiler)
+        let (cache, server) = (self.cache.path(), &ServerConfig::default());
+        let budget = &Arc::new(Budget::new(Some(self.order.memory)));
+        // It compiles nothing that would need a helper.
+        let environment = &Environment::default();
+        Sandbox::with(
+            cache,
+            server,
+            environment,
+            budget,
+            self.order.layout,
+            compiler,
+        )
     }
 
     fn claim(&self, entry: Stage) -> anyhow::Result<Claim> {
@@ -155,8 +176,8 @@ impl Work<'_> {
         claim.map_err(unwritable(self.cache.path()))
     }
 
-    fn store(&self, contents: &Contents) -> anyhow::Result<()> {
-        let written = self.cache.write_contents(contents);
+    fn store(&self, description: &Description) -> anyhow::Result<()> {
+        let written = self.cache.write_description(description);
         written.map_err(unwritable(self.cache.path()))
     }
 }
@@ -201,47 +222,35 @@ fn watch_over(order: &Order, end: End) -> anyhow::Result<()> {
 }
 
 /// Asks the guest what it offers, with no grants.
-fn describe(program: Program, package_docs: Option<&[u8]>) -> anyhow::Result<Contents> {
+fn describe(program: Program, job: Describe) -> anyhow::Result<Description> {
     // The answer is cached for every config, so these are fixed, and leave room for a large heap.
+    const TIMEOUT: Duration = Duration::from_secs(20);
     let limits = Limits {
         memory: 1 << 30,
-        timeout: Duration::from_secs(20),
         fuel: 20_000_000_000,
         ..Limits::default()
     };
-    let blank = program.contents.clone();
     let settings = Arc::new(Settings {
         limits,
         ..Settings::default()
     });
-    let runner = Runner::new(Arc::new(program), settings, |_, _| {});
-    let round = Round {
-        caller: Arc::new(Caller::local()),
-        read_only: true,
-        traceparent: None,
-        answers: Vec::new(),
-        state: None,
-        client: None,
-        usage: Arc::default(),
-    };
-    let job = Describe {
-        package_docs: package_docs.map(<[u8]>::to_vec),
-    };
+    let plugin = PluginContext::new(settings, &program.sandbox.budget, |_, _| {});
+    let runner = WasmRunner::new(Arc::new(program), &plugin);
+    let call = CallContext::read_only(Arc::new(Caller::local()));
     let executor = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
+    let timed = async { tokio::time::timeout(TIMEOUT, runner.run(job, call)).await };
     let described = executor
-        .block_on(runner.run(job, round))
-        .map_err(|stop| match stop {
-            Stop::Trap(what) => anyhow!("while describing itself, it {what}"),
-            Stop::Limit(limit) => {
-                anyhow!(
-                    "while describing itself, it went over the {} limit",
-                    format!("{limit:?}").to_lowercase()
-                )
-            }
-            Stop::Failure(Failure::Failed(reason)) => anyhow!(reason),
-            other => anyhow!("it did not describe itself: {other:?}"),
-        })?;
-    vet::contents(&blank, described)
+        .block_on(timed)
+        .unwrap_or(Err(Stop::Limit(Limit::Timeout)));
+    described.map_err(|stop| match stop {
+        Stop::Trap(what) => anyhow!("while describing itself, it {what}"),
+        Stop::Limit(limit) => {
+            let limit = format!("{limit:?}").to_lowercase();
+            anyhow!("while describing itself, it went over the {limit} limit")
+        }
+        Stop::Failure(Failure::Failed(reason)) => anyhow!(reason),
+        other => anyhow!("it did not describe itself: {other:?}"),
+    })
 }

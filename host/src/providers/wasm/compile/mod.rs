@@ -6,10 +6,8 @@ mod child;
 mod functions;
 mod go;
 mod transient;
-mod vet;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Output, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,25 +52,25 @@ struct Order {
 
 /// Ends a compile early. The child exits when its input closes, so it cannot outlive us either.
 #[derive(Clone, Default)]
-pub struct Cancel(Arc<Mutex<Leash>>);
+pub struct Cancel(Arc<Mutex<CancelState>>);
 
 #[derive(Default)]
-struct Leash {
+struct CancelState {
     cancelled: bool,
     input: Option<ChildStdin>,
 }
 
 impl Cancel {
     pub fn cancel(&self) {
-        *self.0.lock() = Leash {
+        *self.0.lock() = CancelState {
             cancelled: true,
             input: None,
         };
     }
 
     fn hold(&self, input: Option<ChildStdin>) {
-        let mut leash = self.0.lock();
-        leash.input = input.filter(|_| !leash.cancelled);
+        let mut state = self.0.lock();
+        state.input = input.filter(|_| !state.cancelled);
     }
 }
 
@@ -101,7 +99,7 @@ pub(super) fn in_child(
         timeout: config.compile_timeout,
         memory: config.compile_memory,
     };
-    let ended = run_child(&order, &binary.bytes, sandbox.cache.path(), cancel)
+    let ended = run_child(&order, &binary.bytes, sandbox, cancel)
         .context("cannot run the compiler")
         .map_err(|error| Transient::error(error, "try again"))?;
     let reason = String::from_utf8_lossy(&ended.stdout).trim().to_owned();
@@ -117,13 +115,18 @@ pub(super) fn in_child(
     })
 }
 
-fn run_child(order: &Order, bytes: &[u8], cache: &Path, cancel: &Cancel) -> anyhow::Result<Output> {
-    let mut command = Command::new(own_binary()?);
+fn run_child(
+    order: &Order,
+    bytes: &[u8],
+    sandbox: &Sandbox,
+    cancel: &Cancel,
+) -> anyhow::Result<Output> {
+    let mut command = Command::new(&sandbox.helper);
     #[cfg(unix)]
     std::os::unix::process::CommandExt::arg0(&mut command, "toolcrib").env_clear();
     let mut child = command
         .arg("compile")
-        .arg(cache)
+        .arg(sandbox.cache.path())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
@@ -146,13 +149,4 @@ pub fn exit_code(error: &anyhow::Error) -> i32 {
     } else {
         BAD_FILE
     }
-}
-
-/// The very binary that is running, even if an upgrade has since replaced its file.
-fn own_binary() -> std::io::Result<PathBuf> {
-    let running = Path::new("/proc/self/exe");
-    if cfg!(target_os = "linux") && running.exists() {
-        return Ok(running.to_owned());
-    }
-    std::env::current_exe()
 }

@@ -7,33 +7,8 @@ use wasmtime::{
     Config, Enabled, Engine, OptLevel, PoolingAllocationConfig, Strategy, WasmBacktraceDetails,
 };
 
-/// The size of one engine's pool of instances.
-#[derive(Clone, Copy)]
-pub struct Pool {
-    slots: u32,
-    memories: u32,
-    tables: u32,
-    /// With this many instances alive, the next pool takes over.
-    pub fills_at: usize,
-}
-
-/// Each slot costs a system call when its pool is made, so most servers make only the first.
-/// Together they hold 512 instances.
-pub const POOLS: [Pool; 2] = [
-    // It never fails a call: it has room for twice as many of the largest components.
-    Pool {
-        slots: 32,
-        memories: 32 * MEMORIES_PER_COMPONENT,
-        tables: 32 * TABLES_PER_COMPONENT,
-        fills_at: 16,
-    },
-    Pool {
-        slots: 496,
-        memories: 1024,
-        tables: 2048,
-        fills_at: usize::MAX,
-    },
-];
+/// Instances that may be alive at once, over all plugins.
+const INSTANCES: u32 = 512;
 
 /// Enough for composed components, yet one plugin's calls cannot drain the pool.
 const MEMORIES_PER_COMPONENT: u32 = 8;
@@ -60,10 +35,9 @@ pub enum Compiler {
     Quick,
 }
 
-pub fn new(
+pub fn new_engine(
     layout: Layout,
     compiler: Compiler,
-    size: Pool,
     memory_budget: u64,
 ) -> anyhow::Result<Engine> {
     let mut config = code_settings(layout);
@@ -73,8 +47,9 @@ pub fn new(
             .strategy(Strategy::Winch)
             .cranelift_opt_level(OptLevel::None);
     }
-    if layout == Layout::Pooled {
-        config.allocation_strategy(pool(size, memory_budget));
+    // Windows would commit the whole pool, which is gigabytes.
+    if layout == Layout::Pooled && cfg!(unix) {
+        config.allocation_strategy(pool(memory_budget));
     }
     Ok(Engine::new(&config)?)
 }
@@ -108,21 +83,21 @@ pub fn code_settings(layout: Layout) -> Config {
     config
 }
 
-fn pool(size: Pool, memory_budget: u64) -> PoolingAllocationConfig {
+fn pool(memory_budget: u64) -> PoolingAllocationConfig {
     const WARM_SLOTS: u32 = 32;
     // Warm pages spare a guest its page faults. Where the kernel cannot say which were written,
     // all are rewritten after each call, so only a few pay.
     let keep_resident = if PoolingAllocationConfig::is_pagemap_scan_available() {
-        (memory_budget / 2 / (POOLS.len() as u64 * u64::from(WARM_SLOTS))).min(64 << 20) as usize
+        (memory_budget / 2 / u64::from(WARM_SLOTS)).min(64 << 20) as usize
     } else {
         128 << 10
     };
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(size.slots)
-        .total_stacks(size.slots)
-        .total_memories(size.memories)
-        .total_tables(size.tables)
-        .total_core_instances(CORE_INSTANCES_PER_COMPONENT * size.slots)
+    pool.total_component_instances(INSTANCES)
+        .total_stacks(INSTANCES)
+        .total_memories(2 * INSTANCES)
+        .total_tables(4 * INSTANCES)
+        .total_core_instances(CORE_INSTANCES_PER_COMPONENT * INSTANCES)
         .max_memories_per_component(MEMORIES_PER_COMPONENT)
         .max_memories_per_module(MEMORIES_PER_COMPONENT)
         .max_tables_per_component(TABLES_PER_COMPONENT)

@@ -1,7 +1,6 @@
 //! The engine that all plugins share, and the compiled programs in it.
 
 pub mod config;
-pub mod memory;
 pub mod program;
 pub mod runtime;
 pub mod ticker;

@@ -13,12 +13,13 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::runtime::{Linked, Runtime};
+use crate::model::Description;
+use crate::providers::wasm::Sandbox;
 use crate::providers::wasm::compile::{self, Binary, Cancel, Stage, Transient};
-use crate::providers::wasm::{Contents, Sandbox};
 
 /// Its code may not be compiled yet. It is mapped on the first call.
 pub struct Program {
-    pub contents: Arc<Contents>,
+    pub description: Arc<Description>,
     pub sandbox: Arc<Sandbox>,
     source: PathBuf,
     /// Open until there is code, so that a listed version runs even if another file takes its name.
@@ -32,11 +33,11 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(sandbox: &Arc<Sandbox>, source: &Path, contents: Contents) -> Self {
-        let has_code = sandbox.cache.has_code(&contents.digest);
+    pub fn new(sandbox: &Arc<Sandbox>, source: &Path, description: Description) -> Self {
+        let has_code = sandbox.cache.has_code(&description.digest);
         Self {
             uncompiled: Mutex::new((!has_code).then(|| Binary::open(source).ok()).flatten()),
-            contents: Arc::new(contents),
+            description: Arc::new(description),
             sandbox: sandbox.clone(),
             source: source.to_owned(),
             kept_code: Mutex::default(),
@@ -46,12 +47,12 @@ impl Program {
     }
 
     pub fn has_code(&self) -> bool {
-        self.kept_code.lock().is_some() || self.sandbox.cache.has_code(&self.contents.digest)
+        self.kept_code.lock().is_some() || self.sandbox.cache.has_code(&self.description.digest)
     }
 
     /// Lets this version run whatever happens to the cache and to its file. It costs an open file.
     pub fn keep_code(&self) {
-        if let Ok(file) = self.sandbox.cache.open_code(&self.contents.digest) {
+        if let Ok(file) = self.sandbox.cache.open_code(&self.description.digest) {
             *self.kept_code.lock() = Some(file);
             *self.uncompiled.lock() = None;
         }
@@ -65,7 +66,7 @@ impl Program {
             None => Binary::read(&self.source, config.plugin_size),
         }?;
         ensure!(
-            binary.digest == self.contents.digest,
+            binary.digest == self.description.digest,
             "its file was replaced before this version could be compiled"
         );
         compile::in_child(&binary, Stage::Code, &self.sandbox, cancel)?;
@@ -75,7 +76,7 @@ impl Program {
 
     /// Waits for the code if there is none yet. Dropping the future leaves the compile running.
     pub async fn link(self: &Arc<Self>) -> anyhow::Result<(Arc<Runtime>, Arc<Linked>)> {
-        let (sandbox, digest) = (&self.sandbox, &self.contents.digest);
+        let (sandbox, digest) = (&self.sandbox, &self.description.digest);
         self.was_called.store(true, Relaxed);
         let runtime = sandbox.runtime().map_err(Transient::if_shortage)?;
         if let Some(linked) = runtime.linked(digest) {
@@ -112,7 +113,7 @@ impl Program {
 
     fn cached_component(&self, engine: &Engine) -> anyhow::Result<Component> {
         let cache = &self.sandbox.cache;
-        let component = cache.component(engine, &self.contents.digest)?;
+        let component = cache.component(engine, &self.description.digest)?;
         self.keep_code();
         Ok(component)
     }
@@ -137,11 +138,9 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        if *self.was_called.get_mut() {
-            let runtimes = self.sandbox.runtimes.lock().clone();
-            for runtime in runtimes.iter().flatten() {
-                runtime.forget(&self.contents.digest);
-            }
+        let runtime = self.sandbox.runtime.lock().clone();
+        if let (Some(runtime), true) = (runtime, *self.was_called.get_mut()) {
+            runtime.forget(&self.description.digest);
         }
     }
 }

@@ -104,7 +104,7 @@ fn tick_then_sleep(sandbox: &Weak<Sandbox>) -> Option<()> {
         match rest_at.checked_duration_since(std::time::Instant::now()) {
             Some(left) => thread::park_timeout(left),
             None => {
-                sandbox.upgrade()?.rest();
+                sandbox.upgrade()?.release_memory();
                 thread::park();
             }
         }

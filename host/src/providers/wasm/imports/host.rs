@@ -2,18 +2,14 @@
 
 use wasmtime::component::{HasSelf, Linker, Resource};
 
-use crate::providers::wasm::Round;
-use crate::providers::wasm::instance::prints::shorten;
+use crate::policy::text::shorten;
+use crate::providers::CallContext;
 use crate::providers::wasm::instance::state::State;
-use crate::providers::wasm::rate::Rate;
-use crate::providers::wasm::wit::generated::toolcrib::plugin::{host, types};
-use crate::providers::wasm::wit::{Answer, Change, GrantedPath, Level};
+use crate::providers::wasm::wit::host::{self, Change, GrantedPath, Level};
+use crate::providers::wasm::wit::types::{self, Answer};
 
 /// It stands for the store's call in progress, so it needs no entry in a table.
 pub type Context = Resource<host::Context>;
-
-const PROGRESS_PER_SECOND: u32 = 20;
-const PROGRESS_BURST: u32 = 100;
 
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     types::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
@@ -21,8 +17,8 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 }
 
 impl State {
-    fn round(&self) -> Option<&Round> {
-        self.call.as_ref().map(|call| &call.round)
+    fn context(&self) -> Option<&CallContext> {
+        self.call.as_ref().map(|call| &call.context)
     }
 }
 
@@ -51,49 +47,33 @@ impl host::Host for State {
 
 impl host::HostContext for State {
     fn answers(&mut self, _: Context) -> Vec<Answer> {
-        self.round()
-            .map(|round| round.answers.clone())
-            .unwrap_or_default()
+        let answers = self.context().into_iter().flat_map(|call| &call.answers);
+        answers.cloned().map(Into::into).collect()
     }
 
     fn state(&mut self, _: Context) -> Option<String> {
-        self.round()?.state.clone()
+        self.context()?.state.clone()
     }
 
     fn client_capabilities(&mut self, _: Context) -> String {
-        let client = self.round().and_then(|round| round.client.as_ref());
-        client.map_or_else(|| "{}".into(), |client| client.capabilities())
+        (self.context()).map_or_else(|| "{}".into(), CallContext::client_capabilities)
     }
 
     fn log(&mut self, _: Context, level: Level, message: String) {
-        let message = shorten(message);
-        if self.plugin.log(&message)
-            && let Some(client) = self.round().and_then(|round| round.client.as_ref())
-        {
-            client.log(&self.plugin.settings.name, level, message);
+        if let Some(call) = self.context() {
+            call.log(&self.plugin, level.into(), message);
         }
     }
 
     fn progress(&mut self, _: Context, done: f64, total: Option<f64>, message: Option<String>) {
-        if let Some(call) = &mut self.call
-            && let Some(client) = &call.round.client
-            && done.is_finite()
-            && call
-                .progress
-                .get_or_insert_with(|| Rate::new(PROGRESS_PER_SECOND, PROGRESS_BURST))
-                .allows()
-        {
-            client.progress(
-                done,
-                total.filter(|total| total.is_finite()),
-                message.map(shorten),
-            );
+        if let Some(call) = self.context() {
+            call.progress(done, total, message);
         }
     }
 
     fn notify(&mut self, _: Context, change: Change) {
-        if let Some(round) = self.round() {
-            self.plugin.notify(&round.caller, change);
+        if let Some(call) = self.context() {
+            self.plugin.notify(&call.caller, change.into());
         }
     }
 

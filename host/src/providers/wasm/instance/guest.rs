@@ -7,44 +7,33 @@ use wasmtime::{AsContext, PoolConcurrencyLimitError, Store, Trap, UpdateDeadline
 use wasmtime_wasi::I32Exit;
 
 use super::lanes;
-use super::state::{Call, State};
+use super::state::{ActiveCall, State};
 use crate::home::system;
+use crate::policy::text::clipped;
 use crate::policy::{Caller, Limit};
 use crate::providers::wasm::engine::runtime::{Linked, Runtime};
 use crate::providers::wasm::kinds::{Entered, Job, Returned};
-use crate::providers::wasm::plugin::Plugin;
-use crate::providers::wasm::{Round, Stop};
+use crate::providers::{CallContext, PluginContext, Stop};
 
 /// What the host copies out of a guest at once, unless the output limit needs more.
 const USUAL_COPY_LIMIT: u64 = 32 << 20;
 
-/// Clearing this much memory takes about a millisecond.
-const SMALL_GROWTH: u64 = 8 << 20;
-
 pub struct Guest {
     store: Store<State>,
     instance: Option<Instance>,
-    held_at_start: u64,
     linked: Arc<Linked>,
     /// An engine that is in use must not be replaced, or its clock would stop.
-    runtime: Arc<Runtime>,
+    _runtime: Arc<Runtime>,
 }
 
 impl Guest {
     pub fn new(
         runtime: Arc<Runtime>,
         linked: Arc<Linked>,
-        plugin: &Arc<Plugin>,
+        plugin: &Arc<PluginContext>,
         caller: &Arc<Caller>,
     ) -> Self {
-        Self::with_state(
-            runtime,
-            linked,
-            State::new(plugin, &plugin.settings, caller),
-        )
-    }
-
-    fn with_state(runtime: Arc<Runtime>, linked: Arc<Linked>, state: State) -> Self {
+        let state = State::new(plugin, caller);
         let output = state.plugin.settings.limits.output;
         let mut store = Store::new(&runtime.engine, state);
         store.limiter(|state| &mut state.meter);
@@ -66,59 +55,29 @@ impl Guest {
         Self {
             store,
             instance: None,
-            held_at_start: 0,
             linked,
-            runtime,
+            _runtime: runtime,
         }
-    }
-
-    /// Drops this instance and starts a new one, with no grants until it is assigned to a caller.
-    /// None if the guest cannot start so, or used WASI in starting.
-    pub async fn into_spare(self) -> Option<Self> {
-        let Self {
-            store,
-            linked,
-            runtime,
-            ..
-        } = self;
-        let plugin = store.data().plugin.clone();
-        drop(store);
-        let state = State::new(&plugin, &Arc::default(), &Arc::new(Caller::local()));
-        let mut spare = Self::with_state(runtime, linked, state);
-        spare.instance().await.ok()?;
-        spare.store.data().is_untouched().then_some(spare)
-    }
-
-    pub fn assigned_to(mut self, caller: &Arc<Caller>) -> Self {
-        self.store.data_mut().assign(caller);
-        self
     }
 
     pub fn own_thread(&self) -> &lanes::OwnThread {
         self.store.data().files.own_thread()
     }
 
-    /// Clearing much memory would hold up whichever thread does it later.
-    pub fn is_quick_to_drop(&self) -> bool {
-        self.store.data().meter.held() <= self.held_at_start + SMALL_GROWTH
-    }
-
-    /// Ends its requests and closes its files, for a guest that will not run again.
-    pub fn close_handles(&mut self) {
-        self.store.data_mut().table = Default::default();
-    }
-
     /// After a trap or a limit, the guest must not be called again.
-    pub async fn call<J: Job>(&mut self, job: J, mut round: Round) -> Result<J::Output, Stop> {
-        let usage = round.usage.clone();
+    pub async fn call<J: Job>(
+        &mut self,
+        job: J,
+        mut context: CallContext,
+    ) -> Result<J::Output, Stop> {
+        let usage = context.usage.clone();
         let state = self.store.data_mut();
         usage.follow(&state.incidents);
-        state.files.begin_call(round.read_only);
-        state.net.begin_call(round.traceparent.take());
-        state.call = Some(Call {
-            round,
+        state.files.begin_call(context.read_only);
+        state.net.begin_call(context.traceparent.take());
+        state.call = Some(ActiveCall {
+            context,
             panic: None,
-            progress: None,
         });
 
         let returned = self.enter(job).await;
@@ -147,7 +106,6 @@ impl Guest {
             return Ok(instance);
         }
         let instance = self.linked.pre.instantiate_async(&mut self.store).await?;
-        self.held_at_start = self.store.data().meter.held();
         Ok(*self.instance.insert(instance))
     }
 
@@ -187,7 +145,7 @@ impl Guest {
         };
         state
             .plugin
-            .log_crash(&summary, error.downcast_ref::<WasmBacktrace>());
+            .warn(&with_trace(&summary, error.downcast_ref()));
         // Without an SDK to report it, a panic's message is only on stderr.
         let printed = state
             .prints()
@@ -207,6 +165,17 @@ fn report_usage(store: &impl AsContext<Data = State>) {
     let state = store.data();
     if let (Some(call), Ok(left)) = (&state.call, store.get_fuel()) {
         let burnt = state.plugin.settings.limits.fuel.saturating_sub(left);
-        call.round.usage.update(burnt, state.meter.held());
+        call.context.usage.update(burnt, state.meter.held());
     }
+}
+
+fn with_trace(summary: &str, trace: Option<&WasmBacktrace>) -> String {
+    let frames = trace.map(WasmBacktrace::frames).unwrap_or_default();
+    let names = frames.iter().filter_map(|frame| frame.func_name());
+    names.fold(summary.to_owned(), |text, name| {
+        format!(
+            "{text}\n  at {:#}",
+            rustc_demangle::demangle(clipped(name, 512))
+        )
+    })
 }

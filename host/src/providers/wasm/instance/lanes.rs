@@ -7,25 +7,20 @@
 //! Any file operation can hang, so before its first one a call moves to a thread of its own.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, RemoteHandle};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle};
 
 use crate::providers::wasm::Sandbox;
-
-/// Where a call starts.
-#[derive(Clone, Copy)]
-pub enum Lane {
-    Inline,
-    Workers,
-}
+use crate::runtime::LazyRuntime;
 
 /// A call that computes for less than this is not worth moving.
 pub const QUICK: Duration = Duration::from_millis(1);
@@ -35,25 +30,41 @@ const LONG: Duration = Duration::from_millis(10);
 /// More than there can be instances, so that no call waits for a thread that a hung one holds.
 const MOST_OWN_THREADS: usize = 4096;
 
-static SHORT_WORKERS: LazyLock<Runtime> = LazyLock::new(|| workers("guest", || {}));
-static LONG_WORKERS: LazyLock<Runtime> = LazyLock::new(|| workers("guest-long", step_back));
+pub struct Workers {
+    short: LazyRuntime,
+    long: LazyRuntime,
+}
 
-fn workers(name: &str, on_start: fn()) -> Runtime {
-    Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from))
+impl Workers {
+    pub fn new(given: Option<&Handle>) -> Self {
+        Self {
+            short: LazyRuntime::new(given.cloned(), || workers("guest", || {})),
+            long: LazyRuntime::new(given.cloned(), || workers("guest-long", lower_priority)),
+        }
+    }
+
+    /// Drops `value` where that may block.
+    pub fn drop_on_own_thread(&self, value: impl Send + 'static) {
+        if let Ok(workers) = self.short.handle() {
+            workers.spawn_blocking(move || drop(value));
+        }
+    }
+}
+
+fn workers(name: &str, on_start: fn()) -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder
         .max_blocking_threads(MOST_OWN_THREADS)
         .thread_name(name)
         .on_thread_start(on_start)
         // A turn lasts up to a tick, so look for new work and timers after each.
         .global_queue_interval(1)
-        .event_interval(1)
-        .enable_all()
-        .build()
-        .expect("cannot start worker threads")
+        .event_interval(1);
+    builder
 }
 
 /// Lowers the priority of this thread. Elsewhere than on Linux, it would be the whole process's.
-fn step_back() {
+fn lower_priority() {
     #[cfg(target_os = "linux")]
     rustix::process::nice(5).ok();
 }
@@ -81,34 +92,29 @@ impl OwnThread {
     }
 }
 
-/// Drops `value` where that may block.
-pub fn drop_on_own_thread(value: impl Send + 'static) {
-    SHORT_WORKERS.spawn_blocking(move || drop(value));
-}
-
 /// Runs `work`, and gives its output and how long it ran. Dropping this drops the work, at its
 /// next pause and on its own thread.
 pub async fn run<T: Send + 'static>(
     sandbox: &Arc<Sandbox>,
-    lane: Lane,
+    start_inline: bool,
     thread: OwnThread,
     work: BoxFuture<'static, T>,
-) -> (T, Duration) {
+) -> io::Result<(T, Duration)> {
     let mut timed = Timed {
         work,
         thread,
         busy: Duration::ZERO,
     };
-    if matches!(lane, Lane::Inline)
+    if start_inline
         && !timed.thread.is_claimed()
         && let Some(output) = timed.poll_for(sandbox, QUICK / 4).await
     {
-        return (output, timed.busy);
+        return Ok((output, timed.busy));
     }
     let mut running = hand_over(sandbox.clone(), timed);
     loop {
-        match running.await {
-            Stage::Ended(output, busy) => return (output, busy),
+        match running?.await {
+            Stage::Ended(output, busy) => return Ok((output, busy)),
             Stage::Moved(next) => running = next,
         }
     }
@@ -117,18 +123,19 @@ pub async fn run<T: Send + 'static>(
 /// How the work left a lane.
 enum Stage<T> {
     Ended(T, Duration),
-    Moved(RemoteHandle<Stage<T>>),
+    Moved(io::Result<RemoteHandle<Stage<T>>>),
 }
 
 fn hand_over<T: Send + 'static>(
     sandbox: Arc<Sandbox>,
     mut timed: Timed<T>,
-) -> RemoteHandle<Stage<T>> {
+) -> io::Result<RemoteHandle<Stage<T>>> {
     let (workers, allowance) = if timed.busy > LONG {
-        (&*LONG_WORKERS, Duration::MAX)
+        (&sandbox.workers.long, Duration::MAX)
     } else {
-        (&*SHORT_WORKERS, LONG)
+        (&sandbox.workers.short, LONG)
     };
+    let workers = workers.handle()?.clone();
     let blocks = timed.thread.is_claimed();
     let stage = async move {
         match timed.poll_for(&sandbox, allowance).await {
@@ -138,11 +145,13 @@ fn hand_over<T: Send + 'static>(
     };
     let (task, handle) = stage.remote_handle();
     if blocks {
-        workers.spawn_blocking(move || workers.block_on(task));
+        workers
+            .clone()
+            .spawn_blocking(move || workers.block_on(task));
     } else {
         workers.spawn(task);
     }
-    handle
+    Ok(handle)
 }
 
 struct Timed<T> {

@@ -3,7 +3,7 @@
 pub mod guest;
 pub mod kept;
 pub mod lanes;
+mod meter;
 pub mod prints;
 pub mod runner;
-pub mod standby;
 pub mod state;

@@ -8,12 +8,10 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
+use crate::policy::Incidents;
 use crate::policy::Limit;
-use crate::providers::wasm::Incidents;
-use crate::providers::wasm::plugin::Plugin;
-
-/// Longer lines, log messages and panic messages are cut.
-const LONGEST_LINE: usize = 8 << 10;
+use crate::policy::text::LONGEST_LINE;
+use crate::providers::PluginContext;
 
 const WRITE_PERMIT: usize = 64 << 10;
 
@@ -30,7 +28,7 @@ pub enum Stream {
 pub struct Prints(Arc<Mutex<Printed>>);
 
 struct Printed {
-    plugin: Arc<Plugin>,
+    plugin: Arc<PluginContext>,
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
     stderr_tail: Vec<u8>,
@@ -40,7 +38,7 @@ struct Printed {
 
 impl Prints {
     /// Both streams go to the log. Past the plugin's rate, lines are dropped and writes succeed.
-    pub fn logging(plugin: &Arc<Plugin>) -> Self {
+    pub fn logging(plugin: &Arc<PluginContext>) -> Self {
         let plugin = plugin.clone();
         let printed = Printed {
             plugin,
@@ -52,7 +50,7 @@ impl Prints {
     }
 
     /// Stdout is kept whole, up to the output limit.
-    pub fn collecting(plugin: &Arc<Plugin>, incidents: &Incidents) -> Self {
+    pub fn collecting(plugin: &Arc<PluginContext>, incidents: &Incidents) -> Self {
         let prints = Self::logging(plugin);
         prints.0.lock().result = Some((Vec::new(), incidents.clone()));
         prints
@@ -87,14 +85,6 @@ impl Prints {
 }
 
 /// Cuts a guest's text to the length of a line.
-pub fn shorten(mut text: String) -> String {
-    if text.len() > LONGEST_LINE {
-        text.truncate(text.floor_char_boundary(LONGEST_LINE));
-        text.push('…');
-    }
-    text
-}
-
 impl Printed {
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> StreamResult<()> {
         if let (Stream::Out, Some((result, incidents))) = (stream, &mut self.result) {

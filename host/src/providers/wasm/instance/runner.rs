@@ -1,235 +1,156 @@
-//! Runs one plugin's calls: admits them, times them and gives each an instance.
+//! Gives each of a plugin's requests an instance, and a thread to run on.
 
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use async_trait::async_trait;
 use futures::FutureExt;
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
 
 use super::guest::Guest;
-use super::kept::{Kept, KeptInstances};
-use super::lanes::{self, Lane};
-use super::standby::Standby;
-use crate::policy::{Caller, Instance, Limit, Settings};
-use crate::providers::wasm::engine::memory::Reservation;
-use crate::providers::wasm::plugin::Plugin;
-use crate::providers::wasm::wit::Change;
-use crate::providers::wasm::{Job, Kind, Program, Round, Stop};
-use crate::telemetry;
+use super::kept::KeptInstances;
+use super::lanes;
+use crate::json::Json;
+use crate::model::{
+    Completion, CompletionQuery, Description, Page, PromptResult, ResourceContents, ToolResult,
+};
+use crate::policy::{Caller, Instance};
+use crate::providers::wasm::engine::program::Program;
+use crate::providers::wasm::kinds::{CallTool, GetPrompt, Job, ListResources, ReadResource};
+use crate::providers::{CallContext, PluginContext, Provider, Reply, Runner, Stop};
 
 /// On a busy machine a quick call or two can look slow, for having lost the core.
 const SLOW_STREAK: u32 = 3;
 
-/// One version of a plugin under one set of settings.
-pub struct Runner {
+impl Provider for Program {
+    fn description(&self) -> &Arc<Description> {
+        &self.description
+    }
+
+    fn runner(self: Arc<Self>, plugin: &Arc<PluginContext>) -> Box<dyn Runner> {
+        Box::new(WasmRunner::new(self, plugin))
+    }
+}
+
+pub struct WasmRunner {
     program: Arc<Program>,
-    plugin: Arc<Plugin>,
-    turns: Arc<Semaphore>,
-    waiting: AtomicU32,
+    plugin: Arc<PluginContext>,
     kept: Option<Arc<KeptInstances>>,
-    standby: Option<Arc<Standby>>,
+    is_compiled: AtomicBool,
     /// How many calls in a row were not quick: the best guess at how long the next will take.
     slow_calls: AtomicU32,
 }
 
-impl Runner {
-    pub fn new(
-        program: Arc<Program>,
-        settings: Arc<Settings>,
-        on_change: impl Fn(&Arc<Caller>, Change) + Send + Sync + 'static,
-    ) -> Self {
-        let contents = &program.contents;
+fn could_not_start(error: impl Into<anyhow::Error>) -> Stop {
+    Stop::Trap(format!("could not start: {:#}", error.into()))
+}
+
+impl WasmRunner {
+    pub fn new(program: Arc<Program>, plugin: &Arc<PluginContext>) -> Self {
+        let description = &program.description;
+        let wanted = plugin.settings.instance.map(|it| it == Instance::Kept);
         // A command runs once, by its nature.
-        let keep = contents.kind != Kind::Command
-            && settings
-                .instance
-                .map_or(contents.manifest.keep_instance, |i| i == Instance::Kept);
+        let keep =
+            !description.is_single_tool && wanted.unwrap_or(description.manifest.keep_instance);
         Self {
-            turns: Arc::new(Semaphore::new(settings.limits.concurrency as usize)),
-            waiting: AtomicU32::new(0),
-            kept: keep.then(Arc::default),
-            standby: Standby::for_file_of(contents.size).filter(|_| !keep),
+            kept: keep.then(|| KeptInstances::new(&program.sandbox)),
+            plugin: plugin.clone(),
+            is_compiled: AtomicBool::new(false),
             slow_calls: AtomicU32::new(0),
-            plugin: Arc::new(Plugin::new(
-                settings,
-                &program.sandbox.budget,
-                Box::new(on_change),
-            )),
             program,
         }
     }
 
-    pub fn program(&self) -> &Arc<Program> {
-        &self.program
-    }
-
-    pub fn settings(&self) -> &Arc<Settings> {
-        &self.plugin.settings
-    }
-
-    /// Stops the calls in flight, and any that still reach this runner.
-    pub fn revoke(&self) {
-        self.plugin.revoked.cancel();
-    }
-
-    /// Counts memory that the host holds for this plugin. None if the budget has no room.
-    pub fn reserve(&self, bytes: usize) -> Option<Reservation> {
-        self.plugin.account.reserve(bytes as u64)
-    }
-
-    /// Writes why a call failed to the plugin's log.
-    pub fn warn(&self, message: &str) {
-        self.plugin.warn(message);
-    }
-
     /// Dropping the future stops the guest.
-    pub async fn run<J: Job>(&self, job: J, round: Round) -> Result<J::Output, Stop> {
-        let (turn, mut kept) = self.admit(&round.caller).await?;
-        if self.plugin.revoked.is_cancelled() {
-            return Err(Stop::Revoked);
-        }
-        let spare = self.standby.as_ref().and_then(|standby| standby.take());
-        let spare = spare.map(|guest| guest.assigned_to(&round.caller));
-        let mut guest = match spare.or_else(|| kept.as_mut()?.take()) {
+    pub async fn run<J: Job>(&self, job: J, mut call: CallContext) -> Reply<J::Output> {
+        let slot = self.kept.as_ref().map(|kept| kept.slot(&call.caller.id));
+        let mut guest = match slot.as_ref().and_then(|slot| slot.take()) {
             Some(guest) => guest,
             None => {
-                let (runtime, linked) = self
-                    .unless_revoked(self.program.link())
-                    .await?
-                    .map_err(|error| Stop::Trap(format!("could not start: {error:#}")))?;
-                Guest::new(runtime, linked, &self.plugin, &round.caller)
+                let (runtime, linked) = self.program.link().await.map_err(could_not_start)?;
+                Guest::new(runtime, linked, &self.plugin, &call.caller)
             }
         };
-        let has_standby = self.standby.is_some();
         let thread = guest.own_thread().clone();
         let work = async move {
             // A call that hangs in a file operation keeps its turn, which bounds how many can.
-            let _turn = turn;
-            let outcome = guest.call(job, round).await;
-            let is_sound = matches!(outcome, Ok(_) | Err(Stop::Failure(_)));
-            match kept {
-                Some(mut kept) if is_sound => kept.put_back(guest),
-                _ if has_standby && guest.is_quick_to_drop() => {
-                    guest.close_handles();
-                    return (outcome, Some(guest));
-                }
+            let _turn = std::mem::take(&mut call.turn);
+            let outcome = guest.call(job, call).await;
+            match slot {
+                Some(slot) if matches!(outcome, Ok(_) | Err(Stop::Failure(_))) => slot.put(guest),
                 _ => drop(guest),
             }
-            (outcome, None)
+            outcome
+        };
+        let mut streak = Streak {
+            slow_calls: &self.slow_calls,
+            was_quick: false,
         };
         let inline = self.slow_calls.load(Relaxed) < SLOW_STREAK;
-        let lane = if inline { Lane::Inline } else { Lane::Workers };
-        let running = lanes::run(&self.program.sandbox, lane, thread, work.boxed());
-        let running = AssertUnwindSafe(running);
-        let ended = self
-            .within_timeout(running.catch_unwind(), Limit::Timeout)
-            .await;
-        let quick = matches!(&ended, Ok(Ok((_, busy))) if *busy < lanes::QUICK);
-        let streak = |before: u32| {
-            if quick {
-                0
-            } else {
-                SLOW_STREAK.min(before + 1)
-            }
-        };
-        // Threads that only read it do not contend.
-        let changed = |before| Some(streak(before)).filter(|&now| now != before);
-        self.slow_calls.try_update(Relaxed, Relaxed, changed).ok();
-        match ended? {
-            Ok(((outcome, used), _)) => {
-                if let (Some(standby), Some(used)) = (&self.standby, used) {
-                    standby.retire(used, &self.program.sandbox);
-                }
-                outcome
-            }
-            Err(_) => Err(Stop::Trap(
-                "ran into a fault in toolcrib; the server's log has more".into(),
-            )),
-        }
-    }
-
-    /// Waits for the caller's kept instance, if there is one, and then for a turn.
-    async fn admit(
-        &self,
-        caller: &Caller,
-    ) -> Result<(OwnedSemaphorePermit, Option<OwnedMutexGuard<Kept>>), Stop> {
-        let mut admission = pin!(tokio::task::unconstrained(async {
-            let kept = match &self.kept {
-                Some(kept) => Some(
-                    kept.slot(&caller.id, &self.program.sandbox)
-                        .lock_owned()
-                        .await,
-                ),
-                None => None,
-            };
-            (
-                self.turns
-                    .clone()
-                    .acquire_owned()
-                    .await
-                    .expect("the semaphore is never closed"),
-                kept,
-            )
-        }));
-        if let Poll::Ready(admitted) = futures::poll!(&mut admission) {
-            return Ok(admitted);
-        }
-        let place = Place::take(self);
-        if place.ahead >= self.settings().limits.queue {
-            return Err(Stop::Limit(Limit::Queue));
-        }
-        self.within_timeout(admission, Limit::Wait).await
-    }
-
-    async fn within_timeout<T>(
-        &self,
-        work: impl Future<Output = T>,
-        limit: Limit,
-    ) -> Result<T, Stop> {
-        let mut work = pin!(work);
-        // Most calls end in their first poll, and need no timer.
-        if let Poll::Ready(output) = futures::poll!(&mut work) {
-            return Ok(output);
-        }
-        let timed = tokio::time::timeout(self.settings().limits.timeout, work);
-        let ended = self.unless_revoked(timed).await?;
-        ended.map_err(|_| Stop::Limit(limit))
-    }
-
-    /// Every wait of a call goes through here. What ends after a revoke is thrown away.
-    async fn unless_revoked<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
-        let revoked = &self.plugin.revoked;
-        tokio::select! {
-            biased;
-            output = work => if revoked.is_cancelled() { Err(Stop::Revoked) } else { Ok(output) },
-            () = revoked.cancelled() => Err(Stop::Revoked),
-        }
+        let running = lanes::run(&self.program.sandbox, inline, thread, work.boxed());
+        let (outcome, busy) = running.await.map_err(could_not_start)?;
+        streak.was_quick = busy < lanes::QUICK;
+        outcome
     }
 }
 
-/// A place in a plugin's queue.
-struct Place<'a> {
-    runner: &'a Runner,
-    ahead: u32,
+/// Counts a call when it is dropped, so that one that is stopped counts as slow.
+struct Streak<'a> {
+    slow_calls: &'a AtomicU32,
+    was_quick: bool,
 }
 
-impl<'a> Place<'a> {
-    fn take(runner: &'a Runner) -> Self {
-        telemetry::queue_changed(&runner.settings().name, 1);
-        Self {
-            runner,
-            ahead: runner.waiting.fetch_add(1, Relaxed),
-        }
-    }
-}
-
-impl Drop for Place<'_> {
+impl Drop for Streak<'_> {
     fn drop(&mut self) {
-        self.runner.waiting.fetch_sub(1, Relaxed);
-        telemetry::queue_changed(&self.runner.settings().name, -1);
+        let next = |before| match self.was_quick {
+            true => (before > 0).then_some(0),
+            false => (before < SLOW_STREAK).then_some(before + 1),
+        };
+        self.slow_calls.try_update(Relaxed, Relaxed, next).ok();
+    }
+}
+
+#[async_trait]
+impl Runner for WasmRunner {
+    fn caller_queue(&self, caller: &Caller) -> Option<Arc<Semaphore>> {
+        Some(self.kept.as_ref()?.slot(&caller.id).queue.clone())
+    }
+
+    fn prepare<'a>(&'a self, _: &'a CallContext) -> Option<BoxFuture<'a, Reply<()>>> {
+        let compile = async {
+            self.program.link().await.map_err(could_not_start)?;
+            self.is_compiled.store(true, Relaxed);
+            Ok(())
+        };
+        (!self.is_compiled.load(Relaxed)).then(|| compile.boxed())
+    }
+
+    async fn call_tool(
+        &self,
+        name: &str,
+        arguments: &Json,
+        call: CallContext,
+    ) -> Reply<ToolResult> {
+        let (name, arguments) = (name.to_owned(), arguments.text().to_owned());
+        self.run(CallTool { name, arguments }, call).await
+    }
+
+    async fn list_resources(&self, cursor: Option<&str>, call: CallContext) -> Reply<Page> {
+        self.run(ListResources(cursor.map(Into::into)), call).await
+    }
+
+    async fn read_resource(&self, uri: &str, call: CallContext) -> Reply<Vec<ResourceContents>> {
+        self.run(ReadResource(uri.into()), call).await
+    }
+
+    async fn get_prompt(&self, name: &str, json: &str, call: CallContext) -> Reply<PromptResult> {
+        let (name, arguments) = (name.to_owned(), json.to_owned());
+        self.run(GetPrompt { name, arguments }, call).await
+    }
+
+    async fn complete(&self, query: CompletionQuery, call: CallContext) -> Reply<Completion> {
+        self.run(query, call).await
     }
 }

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
+use super::meter::Meter;
 use super::prints::{Prints, Stream};
-use crate::policy::{Caller, Settings};
-use crate::providers::wasm::engine::memory::Meter;
+use crate::policy::{Caller, Incidents};
 use crate::providers::wasm::imports::files::Files;
 use crate::providers::wasm::imports::net::Net;
-use crate::providers::wasm::plugin::Plugin;
-use crate::providers::wasm::rate::Rate;
-use crate::providers::wasm::{Incidents, Round};
+use crate::providers::{CallContext, PluginContext};
 
 /// One request cannot be interrupted, and this much takes about a millisecond.
 const MOST_RANDOM_BYTES: u64 = 4 << 20;
@@ -21,19 +19,17 @@ pub struct State {
     pub table: ResourceTable,
     pub files: Files,
     pub net: Net,
-    pub plugin: Arc<Plugin>,
+    pub plugin: Arc<PluginContext>,
     pub meter: Meter,
     pub incidents: Incidents,
-    pub call: Option<Call>,
+    pub call: Option<ActiveCall>,
     /// Made on first use: it costs as much as a quarter of a small call.
     wasi: Option<Box<Wasi>>,
 }
 
-/// The call in progress.
-pub struct Call {
-    pub round: Round,
+pub struct ActiveCall {
+    pub context: CallContext,
     pub panic: Option<String>,
-    pub progress: Option<Rate>,
 }
 
 struct Wasi {
@@ -42,8 +38,7 @@ struct Wasi {
 }
 
 impl State {
-    /// The guest gets the files and the network of `settings`.
-    pub fn new(plugin: &Arc<Plugin>, settings: &Arc<Settings>, caller: &Arc<Caller>) -> Self {
+    pub fn new(plugin: &Arc<PluginContext>, caller: &Arc<Caller>) -> Self {
         let (limits, incidents) = (&plugin.settings.limits, Incidents::default());
         let mut table = ResourceTable::new();
         // Each handle can hold buffers that no other limit counts.
@@ -52,26 +47,14 @@ impl State {
         );
         Self {
             table,
-            files: Files::new(plugin, settings, caller, &incidents),
-            net: Net::new(plugin, settings, &incidents),
+            files: Files::new(plugin, caller, &incidents),
+            net: Net::new(plugin, &plugin.settings, &incidents),
             plugin: plugin.clone(),
             meter: Meter::new(&plugin.account, limits.memory, &incidents),
             incidents,
             call: None,
             wasi: None,
         }
-    }
-
-    /// Whether the guest has used anything of WASI.
-    pub fn is_untouched(&self) -> bool {
-        self.wasi.is_none() && self.table.is_empty()
-    }
-
-    /// Gives a guest that was started with no grants those of its plugin.
-    pub fn assign(&mut self, caller: &Arc<Caller>) {
-        let plugin = &self.plugin;
-        self.files = Files::new(plugin, &plugin.settings, caller, &self.incidents);
-        self.net = Net::new(plugin, &plugin.settings, &self.incidents);
     }
 
     /// Gives the guest arguments and input, and collects its stdout as its result.
@@ -91,7 +74,7 @@ impl State {
 }
 
 impl Wasi {
-    fn new(builder: &mut WasiCtxBuilder, plugin: &Plugin, prints: Prints) -> Box<Self> {
+    fn new(builder: &mut WasiCtxBuilder, plugin: &PluginContext, prints: Prints) -> Box<Self> {
         let context = builder
             .envs(&plugin.settings.grants.env)
             .stdout(prints.stream(Stream::Out))

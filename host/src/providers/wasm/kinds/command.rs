@@ -6,9 +6,9 @@ use wasmtime::component::InstancePre;
 use wasmtime_wasi::I32Exit;
 
 use super::export::Export;
-use super::{CallTool, Described, Entered, Returned};
+use super::{CallTool, Entered, Returned};
+use crate::model::{Body, Content, Description, Failure, ResourceContents, Tool, ToolResult};
 use crate::providers::wasm::instance::state::State;
-use crate::providers::wasm::wit::{Body, Content, Failure, ResourceContents, Tool, ToolResult};
 
 pub struct Exports {
     run: Export<(), Result<(), ()>>,
@@ -22,7 +22,7 @@ struct Arguments {
     stdin: String,
 }
 
-pub fn describe() -> Described {
+pub fn describe(described: &mut Description) {
     let schema = json!({
         "type": "object",
         "properties": {
@@ -36,11 +36,10 @@ pub fn describe() -> Described {
         "additionalProperties": false,
     });
     let description = "Runs this command-line program and returns what it prints.";
-    let tool = Tool::unannotated("run", Some(description.into()), schema.to_string());
-    Described {
-        tools: vec![tool],
-        ..Described::default()
-    }
+    (described.kind, described.is_single_tool) = ("command".into(), true);
+    described
+        .tools
+        .push(Tool::new("run", Some(description.into()), schema));
 }
 
 impl Exports {

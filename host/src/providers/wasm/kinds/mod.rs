@@ -8,12 +8,11 @@ mod plugin;
 use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 
-pub use plugin::{Complete, GetPrompt, ListResources, ReadResource};
+pub use plugin::{GetPrompt, ListResources, ReadResource};
 
-use super::Kind;
 use super::imports::files::scratch_paths_in;
 use super::instance::state::State;
-use super::wit::{Content, Failure, Manifest, Offer, Prompt, TextBlock, Tool, ToolResult};
+use crate::model::{Description, Failure, ToolResult};
 
 /// A trap, the guest's own failure, or a result.
 pub type Returned<T> = wasmtime::Result<Result<T, Failure>>;
@@ -52,16 +51,8 @@ impl Exports {
         }
     }
 
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Plugin(_) => Kind::Plugin,
-            Self::Component(_) => Kind::Component,
-            Self::Command(_) => Kind::Command,
-        }
-    }
-
     pub fn reports_panics(&self) -> bool {
-        self.kind() == Kind::Plugin
+        matches!(self, Self::Plugin(_))
     }
 
     /// The most host memory that one byte of a result takes while it is copied out.
@@ -100,92 +91,25 @@ impl Job for CallTool {
     }
 }
 
+/// Asks what a guest offers. The answer is not checked yet.
 pub struct Describe {
+    /// What is known without running it.
+    pub file: Description,
     /// The section that holds a plain component's WIT comments.
     pub package_docs: Option<Vec<u8>>,
 }
 
-/// What a guest says it offers, not yet checked.
-pub struct Described {
-    pub manifest: Manifest,
-    pub tools: Vec<Tool>,
-    pub prompts: Vec<Prompt>,
-    pub resources: Offer,
-    pub left_out: Vec<(String, String)>,
-}
-
-impl Default for Described {
-    fn default() -> Self {
-        Self {
-            manifest: Manifest {
-                description: None,
-                version: None,
-                needs: Vec::new(),
-                keep_instance: false,
-                extra: None,
-            },
-            tools: Vec::new(),
-            prompts: Vec::new(),
-            resources: Offer {
-                schemes: Vec::new(),
-                templates: Vec::new(),
-                extra: None,
-            },
-            left_out: Vec::new(),
-        }
-    }
-}
-
 impl Job for Describe {
-    type Output = Described;
+    type Output = Description;
 
-    async fn run(self, guest: Entered<'_>) -> Returned<Described> {
-        Ok(Ok(match guest.exports {
-            Exports::Plugin(exports) => exports.describe(guest).await?,
-            Exports::Component(exports) => exports.describe(self.package_docs.as_deref()),
-            Exports::Command(_) => command::describe(),
-        }))
-    }
-}
-
-impl Content {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self::Text(TextBlock {
-            text: text.into(),
-            extra: None,
-        })
-    }
-}
-
-impl ToolResult {
-    pub fn of_text(text: impl Into<String>, is_error: bool) -> Self {
-        Self {
-            content: vec![Content::text(text)],
-            structured: None,
-            is_error,
-            extra: None,
+    async fn run(self, guest: Entered<'_>) -> Returned<Description> {
+        let mut it = self.file;
+        it.enforced.read_only = true;
+        match guest.exports {
+            Exports::Plugin(exports) => exports.describe(guest, &mut it).await?,
+            Exports::Component(exports) => exports.describe(self.package_docs.as_deref(), &mut it),
+            Exports::Command(_) => command::describe(&mut it),
         }
-    }
-}
-
-impl Tool {
-    /// A tool that makes no claim about its effects.
-    fn unannotated(name: &str, description: Option<String>, input_schema: String) -> Self {
-        let annotations = super::wit::Annotations {
-            read_only: None,
-            destructive: None,
-            idempotent: None,
-            open_world: None,
-        };
-        let name = name.to_owned();
-        Self {
-            name,
-            title: None,
-            description,
-            input_schema,
-            output_schema: None,
-            annotations,
-            extra: None,
-        }
+        Ok(Ok(it))
     }
 }

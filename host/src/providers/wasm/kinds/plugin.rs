@@ -1,15 +1,18 @@
 //! A component that exports interfaces of `toolcrib:plugin`.
 
-use wasmtime::component::InstancePre;
+use wasmtime::component::{ComponentNamedList, InstancePre, Lift, Lower};
 
 use super::export::Export;
-use super::{CallTool, Described, Entered, Job, Returned};
+use super::{CallTool, Entered, Job, Returned};
+use crate::model::{self, CompletionQuery, Description};
 use crate::providers::wasm::imports::host::Context;
 use crate::providers::wasm::instance::state::State;
-use crate::providers::wasm::wit::{
-    Completion, Failure, Manifest, Offer, Page, Prompt, PromptResult, ResourceContents, Subject,
-    Tool, ToolResult,
-};
+use crate::providers::wasm::wit::about::Manifest;
+use crate::providers::wasm::wit::completions::{Completion, Subject};
+use crate::providers::wasm::wit::prompts::{Prompt, PromptResult};
+use crate::providers::wasm::wit::resources::{Offer, Page};
+use crate::providers::wasm::wit::tools::{Tool, ToolResult};
+use crate::providers::wasm::wit::types::{Failure, ResourceContents};
 
 const ABOUT: &str = "toolcrib:plugin/about@0.1.0";
 const TOOLS: &str = "toolcrib:plugin/tools@0.1.0";
@@ -51,28 +54,34 @@ impl Exports {
         Ok(offers.then_some(exports))
     }
 
-    pub async fn describe(&self, mut guest: Entered<'_>) -> wasmtime::Result<Described> {
-        let mut described = Described::default();
+    pub async fn describe(
+        &self,
+        mut guest: Entered<'_>,
+        it: &mut Description,
+    ) -> wasmtime::Result<()> {
+        it.kind = "plugin".into();
         if let Some(export) = &self.manifest {
-            described.manifest = export.call(&mut guest, ()).await?;
+            it.manifest = export.call(&mut guest, ()).await?.into();
         }
         if let Some(export) = &self.tools {
-            described.tools = export.call(&mut guest, ()).await?;
+            it.tools = list(export.call(&mut guest, ()).await?);
         }
         if let Some(export) = &self.offer {
-            described.resources = export.call(&mut guest, ()).await?;
+            it.resources = export.call(&mut guest, ()).await?.into();
         }
         if let Some(export) = &self.prompts {
-            described.prompts = export.call(&mut guest, ()).await?;
+            it.prompts = list(export.call(&mut guest, ()).await?);
         }
-        Ok(described)
+        Ok(())
     }
 
-    pub async fn call_tool(&self, mut guest: Entered<'_>, job: CallTool) -> Returned<ToolResult> {
-        let export = offered(self.call_tool.as_ref())?;
-        export
-            .call(&mut guest, (context(), job.name, job.arguments))
-            .await
+    pub async fn call_tool(
+        &self,
+        guest: Entered<'_>,
+        job: CallTool,
+    ) -> Returned<model::ToolResult> {
+        let params = (context(), job.name, job.arguments);
+        answer(guest, |it| &it.call_tool, params, Into::into).await
     }
 }
 
@@ -80,51 +89,50 @@ fn context() -> Context {
     Context::new_borrow(0)
 }
 
-/// The catalog asks a guest only for what it described.
-fn offered<T>(export: Option<T>) -> wasmtime::Result<T> {
-    export.ok_or_else(|| wasmtime::format_err!("it does not export what was asked for"))
+fn list<T>(items: Vec<impl Into<T>>) -> Vec<T> {
+    items.into_iter().map(Into::into).collect()
 }
 
-impl<'a> Entered<'a> {
-    fn plugin(&self) -> Option<&'a Exports> {
-        match self.exports {
-            super::Exports::Plugin(exports) => Some(exports),
-            _ => None,
-        }
+/// Calls an export, and translates what it returns.
+async fn answer<P, T, U>(
+    mut guest: Entered<'_>,
+    export: fn(&Exports) -> &Answers<P, T>,
+    params: P,
+    translate: fn(T) -> U,
+) -> Returned<U>
+where
+    P: ComponentNamedList + Lower + Send + Sync,
+    T: Lift + Send + Sync + 'static,
+{
+    // The catalog asks a guest only for what it described.
+    if let super::Exports::Plugin(exports) = guest.exports
+        && let Some(export) = export(exports)
+    {
+        let returned = export.call(&mut guest, params).await?;
+        return Ok(returned.map(translate).map_err(Into::into));
     }
+    wasmtime::bail!("it does not export what was asked for")
 }
 
-pub struct ListResources {
-    pub cursor: Option<String>,
-}
+/// From this cursor on.
+pub struct ListResources(pub Option<String>);
 
 impl Job for ListResources {
-    type Output = Page;
+    type Output = model::Page;
 
-    async fn run(self, mut guest: Entered<'_>) -> Returned<Page> {
-        let export = offered(
-            guest
-                .plugin()
-                .and_then(|plugin| plugin.list_resources.as_ref()),
-        )?;
-        export.call(&mut guest, (context(), self.cursor)).await
+    async fn run(self, guest: Entered<'_>) -> Returned<Self::Output> {
+        let params = (context(), self.0);
+        answer(guest, |it| &it.list_resources, params, Into::into).await
     }
 }
 
-pub struct ReadResource {
-    pub uri: String,
-}
+pub struct ReadResource(pub String);
 
 impl Job for ReadResource {
-    type Output = Vec<ResourceContents>;
+    type Output = Vec<model::ResourceContents>;
 
-    async fn run(self, mut guest: Entered<'_>) -> Returned<Self::Output> {
-        let export = offered(
-            guest
-                .plugin()
-                .and_then(|plugin| plugin.read_resource.as_ref()),
-        )?;
-        export.call(&mut guest, (context(), self.uri)).await
+    async fn run(self, guest: Entered<'_>) -> Returned<Self::Output> {
+        answer(guest, |it| &it.read_resource, (context(), self.0), list).await
     }
 }
 
@@ -134,41 +142,23 @@ pub struct GetPrompt {
 }
 
 impl Job for GetPrompt {
-    type Output = PromptResult;
+    type Output = model::PromptResult;
 
-    async fn run(self, mut guest: Entered<'_>) -> Returned<PromptResult> {
-        let export = offered(guest.plugin().and_then(|plugin| plugin.get_prompt.as_ref()))?;
-        export
-            .call(&mut guest, (context(), self.name, self.arguments))
-            .await
+    async fn run(self, guest: Entered<'_>) -> Returned<Self::Output> {
+        let params = (context(), self.name, self.arguments);
+        answer(guest, |it| &it.get_prompt, params, Into::into).await
     }
 }
 
-pub struct Complete {
-    pub subject: Subject,
-    pub argument: String,
-    pub typed: String,
-    pub filled: String,
-}
+impl Job for CompletionQuery {
+    type Output = model::Completion;
 
-impl Job for Complete {
-    type Output = Completion;
-
-    async fn run(self, mut guest: Entered<'_>) -> Returned<Completion> {
-        let Some(export) = guest.plugin().and_then(|plugin| plugin.complete.as_ref()) else {
-            return Ok(Ok(Completion {
-                values: Vec::new(),
-                total: None,
-                has_more: false,
-            }));
-        };
-        let params = (
-            context(),
-            self.subject,
-            self.argument,
-            self.typed,
-            self.filled,
-        );
-        export.call(&mut guest, params).await
+    async fn run(self, guest: Entered<'_>) -> Returned<Self::Output> {
+        if !matches!(guest.exports, super::Exports::Plugin(it) if it.complete.is_some()) {
+            return Ok(Ok(Default::default()));
+        }
+        let subject = self.subject.into();
+        let params = (context(), subject, self.argument, self.typed, self.filled);
+        answer(guest, |it| &it.complete, params, Into::into).await
     }
 }

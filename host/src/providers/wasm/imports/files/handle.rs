@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, MetadataHashValue};
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::call::{Call, Slot};
+use super::access::{CallAccess, Slot};
 use super::layout::Area;
 use super::{ErrorCode, Result, sys};
 
@@ -26,7 +26,7 @@ pub enum Node {
 
 pub struct OpenFile {
     file: Mutex<Option<File>>,
-    call: Arc<Call>,
+    call: Arc<CallAccess>,
     area: Area,
     path: String,
     pub flags: DescriptorFlags,
@@ -37,7 +37,7 @@ pub struct OpenFile {
 impl OpenFile {
     pub fn new(
         file: File,
-        call: Arc<Call>,
+        call: Arc<CallAccess>,
         area: Area,
         path: String,
         flags: DescriptorFlags,

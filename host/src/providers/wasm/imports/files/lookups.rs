@@ -11,7 +11,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
     DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry, MetadataHashValue,
 };
 
-use super::call::Slot;
+use super::access::Slot;
 use super::handle::{Node, OpenFile};
 use super::layout::{self, Area, Route};
 use super::root::Spot;

@@ -2,9 +2,9 @@
 //!
 //! A guest has one preopen, `/`. Each path is routed to a grant, `/data`, `/tmp` or nowhere
 //! ([`layout`]), and only then meets the host's files ([`tree`]), through a handle on that folder.
-//! Every operation here may block, so none runs before [`Call::enter`] has claimed a thread.
+//! Every operation here may block, so none runs before [`CallAccess::enter`] has claimed a thread.
 
-mod call;
+mod access;
 mod changes;
 mod handle;
 mod layout;
@@ -26,15 +26,15 @@ use wasmtime::component::Linker;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::p2::bindings::filesystem::{preopens, types};
 
-use self::call::Call;
+use self::access::CallAccess;
 pub use self::layout::scratch_paths_in;
 use self::tree::Tree;
-use crate::policy::{Caller, Denial, Settings};
-use crate::providers::wasm::Incidents;
+use crate::policy::Incidents;
+use crate::policy::{Caller, Denial};
+use crate::providers::PluginContext;
 use crate::providers::wasm::instance::lanes::OwnThread;
 use crate::providers::wasm::instance::state::State;
-use crate::providers::wasm::plugin::Plugin;
-use crate::providers::wasm::wit::GrantedPath;
+use crate::providers::wasm::wit::host::GrantedPath;
 
 type Result<T, E = ErrorCode> = std::result::Result<T, E>;
 
@@ -52,9 +52,8 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 
 /// One instance's files. Making one costs no system call.
 pub struct Files {
-    plugin: Arc<Plugin>,
+    plugin: Arc<PluginContext>,
     thread: OwnThread,
-    settings: Arc<Settings>,
     caller: Arc<Caller>,
     incidents: Incidents,
     read_only: bool,
@@ -63,16 +62,10 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(
-        plugin: &Arc<Plugin>,
-        settings: &Arc<Settings>,
-        caller: &Arc<Caller>,
-        incidents: &Incidents,
-    ) -> Self {
+    pub fn new(plugin: &Arc<PluginContext>, caller: &Arc<Caller>, incidents: &Incidents) -> Self {
         Self {
             plugin: plugin.clone(),
             thread: OwnThread::default(),
-            settings: settings.clone(),
             caller: caller.clone(),
             incidents: incidents.clone(),
             read_only: false,
@@ -108,11 +101,11 @@ impl Files {
     }
 
     pub async fn granted_paths(&mut self) -> Vec<GrantedPath> {
-        if !self.settings.grants.mounts.is_empty() {
+        if !self.plugin.settings.grants.mounts.is_empty() {
             self.thread.claim().await;
         }
         let folder = self.caller.folder_name();
-        let mounts = self.settings.grants.mounts.iter();
+        let mounts = self.plugin.settings.grants.mounts.iter();
         mounts
             .map(|mount| layout::for_caller(mount, &folder))
             .map(|mount| GrantedPath {
@@ -125,7 +118,7 @@ impl Files {
 
     pub fn home_folder(&self) -> Option<String> {
         let home = std::env::home_dir()?;
-        let mounts = self.settings.grants.mounts.iter();
+        let mounts = self.plugin.settings.grants.mounts.iter();
         mounts
             .filter_map(|mount| layout::guest_name_of(&home, mount))
             .max_by_key(|name| Path::new(name) == home)
@@ -134,13 +127,7 @@ impl Files {
     fn tree(&mut self) -> &mut Tree {
         self.tree.get_or_insert_with(|| {
             let folder = self.caller.folder_name();
-            let call = Call::new(
-                &self.plugin,
-                &self.settings,
-                &folder,
-                &self.incidents,
-                &self.thread,
-            );
+            let call = CallAccess::new(&self.plugin, &folder, &self.incidents, &self.thread);
             call.begin(self.read_only);
             Box::new(Tree::new(call, &folder))
         })

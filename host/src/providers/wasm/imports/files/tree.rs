@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use cap_std::fs::Dir;
 use wasmtime_wasi::p2::bindings::filesystem::types::MetadataHashValue;
 
-use super::call::Call;
+use super::access::CallAccess;
 use super::handle::OpenFile;
 use super::layout::{self, Area, Layout, Route};
 use super::protected::Redirects;
@@ -28,7 +28,7 @@ pub enum Intent {
 }
 
 pub struct Tree {
-    pub call: Arc<Call>,
+    pub call: Arc<CallAccess>,
     pub layout: Layout,
     /// libc asks for a path's identity right after each stat and each directory entry.
     pub last_seen: Option<(String, bool, MetadataHashValue)>,
@@ -42,7 +42,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(call: Call, caller_folder: &str) -> Self {
+    pub fn new(call: CallAccess, caller_folder: &str) -> Self {
         let grants = &call.settings.grants;
         let has_files = grants.data.is_some();
         let mounts = grants.mounts.iter().filter(|_| has_files);

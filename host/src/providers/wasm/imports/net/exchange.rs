@@ -21,8 +21,8 @@ use super::client::{self, Path};
 use super::credentials;
 use super::request::{self, Allowed, Refusal};
 use super::scrub::Secrets;
+use crate::policy::Incidents;
 use crate::policy::{Denial, Limit, Settings};
-use crate::providers::wasm::Incidents;
 
 /// How much of a body is fetched before the guest asks, so that small ones free their turn.
 const READ_AHEAD: usize = 128 << 10;

@@ -14,10 +14,10 @@ use wasmtime_wasi_http::{
 };
 
 use self::exchange::Link;
+use crate::policy::Incidents;
 use crate::policy::{Limit, Settings};
-use crate::providers::wasm::Incidents;
+use crate::providers::PluginContext;
 use crate::providers::wasm::instance::state::State;
-use crate::providers::wasm::plugin::Plugin;
 
 /// Each handle that a guest holds can pin this much host memory: one set of header fields, or
 /// the chunks of a body that is not yet sent.
@@ -47,7 +47,7 @@ pub struct Net {
 
 /// Every request passes here.
 struct Gate {
-    plugin: Arc<Plugin>,
+    plugin: Arc<PluginContext>,
     settings: Arc<Settings>,
     incidents: Incidents,
     traceparent: Option<String>,
@@ -57,7 +57,11 @@ struct Gate {
 }
 
 impl Net {
-    pub fn new(plugin: &Arc<Plugin>, settings: &Arc<Settings>, incidents: &Incidents) -> Self {
+    pub fn new(
+        plugin: &Arc<PluginContext>,
+        settings: &Arc<Settings>,
+        incidents: &Incidents,
+    ) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(LARGEST_FIELDS);
         let gate = Gate {

@@ -6,9 +6,9 @@ use url::Url;
 use wasmtime_wasi_http::Error;
 
 use super::credentials;
+use crate::policy::Incidents;
 use crate::policy::net::{self, Reach};
 use crate::policy::{Denial, Grants};
-use crate::providers::wasm::Incidents;
 
 /// A request that a grant covers, with its credentials added. It must never be printed.
 pub struct Allowed {

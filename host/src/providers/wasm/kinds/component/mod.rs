@@ -13,9 +13,9 @@ use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, ComponentExportIndex, Type, Val};
 
 use self::docs::Docs;
-use super::{CallTool, Described, Entered, Returned};
+use super::{CallTool, Entered, Returned};
+use crate::model::{Description, Failure, Tool, ToolResult};
 use crate::policy::Limit;
-use crate::providers::wasm::wit::{Failure, Tool, ToolResult};
 
 pub struct Exports {
     component: Component,
@@ -106,11 +106,11 @@ impl Exports {
             .any(|(name, function)| function.tool(name, &docs).is_ok())
     }
 
-    pub fn describe(&self, package_docs: Option<&[u8]>) -> Described {
+    pub fn describe(&self, package_docs: Option<&[u8]>, described: &mut Description) {
         let docs = package_docs
             .map(|section| Docs::read(section, &self.component))
             .unwrap_or_default();
-        let mut described = Described::default();
+        described.kind = "component".into();
         described.manifest.description = docs.of_component();
         let mut functions: Vec<_> = self.functions.iter().collect();
         functions.sort_by_key(|(name, _)| *name);
@@ -120,7 +120,6 @@ impl Exports {
                 Err(reason) => described.left_out.push((name.clone(), reason)),
             }
         }
-        described
     }
 
     pub async fn call(&self, guest: Entered<'_>, job: CallTool) -> Returned<ToolResult> {
@@ -217,7 +216,7 @@ impl Function {
         };
         let description = docs.of_function(self.interface.as_deref(), &self.name);
         let input = schemas.object(self.ty.params(), None)?;
-        let mut tool = Tool::unannotated(name, description, input.to_string());
+        let mut tool = Tool::new(name, description, input);
         self.result_type(true)
             .map(|ty| schemas.of(&ty))
             .transpose()?;

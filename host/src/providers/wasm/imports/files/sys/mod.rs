@@ -49,7 +49,7 @@ impl Open {
 }
 
 /// One name in a folder.
-pub struct Entry {
+pub struct FolderEntry {
     /// Lossy, since an error for a name that is not UTF-8 would end the listing in most guests.
     pub name: String,
     pub type_: DescriptorType,

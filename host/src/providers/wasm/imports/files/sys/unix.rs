@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
-use super::{DescriptorType, Entry, MetadataHashValue, Open, identity_by_path};
+use super::{DescriptorType, FolderEntry, MetadataHashValue, Open, identity_by_path};
 
 /// Whatever a name turns out to be, opening it neither waits nor takes a terminal.
 const HARMLESS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
@@ -89,7 +89,7 @@ impl Entries {
         })
     }
 
-    pub fn read(&mut self) -> io::Result<Option<Entry>> {
+    pub fn read(&mut self) -> io::Result<Option<FolderEntry>> {
         while let Some(entry) = self.stream.read().transpose()? {
             let name = entry.file_name();
             if matches!(name.to_bytes(), b"." | b"..") {
@@ -100,7 +100,7 @@ impl Entries {
                 file_type = rustix::fs::statat(self.stream.fd()?, name, AtFlags::SYMLINK_NOFOLLOW)
                     .map_or(file_type, |found| FileType::from_raw_mode(found.st_mode));
             }
-            return Ok(Some(Entry {
+            return Ok(Some(FolderEntry {
                 name: name.to_string_lossy().into_owned(),
                 type_: match file_type {
                     FileType::RegularFile => DescriptorType::RegularFile,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use cap_std::fs::{Dir, Metadata, OpenOptions, ReadDir};
 
-use super::{Entry, MetadataHashValue, Open, identity_by_path, type_of};
+use super::{FolderEntry, MetadataHashValue, Open, identity_by_path, type_of};
 
 pub fn open_without_symlinks(_path: &Path) -> Option<io::Result<Dir>> {
     None
@@ -48,11 +48,11 @@ impl Entries {
         root.read_dir(path).map(Self)
     }
 
-    pub fn read(&mut self) -> io::Result<Option<Entry>> {
+    pub fn read(&mut self) -> io::Result<Option<FolderEntry>> {
         let Some(entry) = self.0.next().transpose()? else {
             return Ok(None);
         };
-        Ok(Some(Entry {
+        Ok(Some(FolderEntry {
             name: entry.file_name().to_string_lossy().into_owned(),
             type_: type_of(entry.file_type()?),
             identity: None,

@@ -1,4 +1,4 @@
-//! The client as a running guest sees it.
+//! The client as a running plugin sees it.
 
 use std::sync::Arc;
 
@@ -11,9 +11,10 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 
 use super::{Outlet, Session};
-use crate::catalog::{Client, Object, wit};
+use crate::model::{self, Object};
+use crate::providers::Client;
 
-pub struct Audience {
+pub struct ClientHandle {
     pub version: ProtocolVersion,
     context: RequestContext<RoleServer>,
     session: Arc<Session>,
@@ -30,7 +31,7 @@ struct Progress {
     message: Option<String>,
 }
 
-impl Audience {
+impl ClientHandle {
     pub fn new(
         context: RequestContext<RoleServer>,
         session: Arc<Session>,
@@ -98,21 +99,21 @@ impl Audience {
     }
 }
 
-impl Client for Audience {
+impl Client for ClientHandle {
     fn capabilities(&self) -> String {
         serde_json::json!(self.declared()).to_string()
     }
 
-    fn log(&self, plugin: &str, level: wit::Level, message: String) {
+    fn log(&self, plugin: &str, level: model::Level, message: String) {
         let level = match level {
-            wit::Level::Debug => LoggingLevel::Debug,
-            wit::Level::Info => LoggingLevel::Info,
-            wit::Level::Notice => LoggingLevel::Notice,
-            wit::Level::Warning => LoggingLevel::Warning,
-            wit::Level::Error => LoggingLevel::Error,
-            wit::Level::Critical => LoggingLevel::Critical,
-            wit::Level::Alert => LoggingLevel::Alert,
-            wit::Level::Emergency => LoggingLevel::Emergency,
+            model::Level::Debug => LoggingLevel::Debug,
+            model::Level::Info => LoggingLevel::Info,
+            model::Level::Notice => LoggingLevel::Notice,
+            model::Level::Warning => LoggingLevel::Warning,
+            model::Level::Error => LoggingLevel::Error,
+            model::Level::Critical => LoggingLevel::Critical,
+            model::Level::Alert => LoggingLevel::Alert,
+            model::Level::Emergency => LoggingLevel::Emergency,
         };
         let lowest = if self.version.has_initialize() {
             Some(*self.session.log_level.lock())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::home::Stamp;
 use crate::policy::names::is_plugin_name;
 
-pub struct Found {
+pub struct ScannedFile {
     pub path: PathBuf,
     /// None for a symlink that leads nowhere.
     pub stamp: Option<Stamp>,
@@ -14,7 +14,7 @@ pub struct Found {
 }
 
 /// A folder that does not exist yet is empty.
-pub fn scan(folder: &Path) -> io::Result<Vec<Found>> {
+pub fn scan(folder: &Path) -> io::Result<Vec<ScannedFile>> {
     let entries = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
@@ -36,7 +36,7 @@ pub fn scan(folder: &Path) -> io::Result<Vec<Found>> {
             Err(_) if !is_symlink => {}
             facts => {
                 let stamp = facts.ok().as_ref().map(Stamp::from);
-                found.push(Found {
+                found.push(ScannedFile {
                     path: entry.path(),
                     stamp,
                     is_symlink,

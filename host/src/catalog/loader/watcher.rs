@@ -95,7 +95,7 @@ impl Watcher {
     }
 
     /// Makes the next `follow` start afresh: a folder made again can get its old inode back.
-    pub fn distrust(&mut self) {
+    pub fn reset(&mut self) {
         self.watched
             .values_mut()
             .for_each(|identity| *identity = (0, 0));

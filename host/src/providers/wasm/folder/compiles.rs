@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::Signal;
-use crate::catalog::backoff::Backoff;
-use crate::catalog::jobs::in_background;
+use super::jobs::{Outcome, Reporter, in_background};
 use crate::policy::names;
-use crate::providers::wasm::Program;
+use crate::providers::backoff::Backoff;
 use crate::providers::wasm::compile::{Cancel, Transient};
+use crate::providers::wasm::engine::program::Program;
 
 /// One runs at a time, since it uses every core. A call does not wait for its plugin's turn.
 pub struct Compiles {
-    signals: mpsc::Sender<Signal>,
+    reporter: Reporter,
     pending: HashMap<PathBuf, Pending>,
     running: Option<Running>,
 }
@@ -32,9 +31,9 @@ struct Running {
 }
 
 impl Compiles {
-    pub fn new(signals: mpsc::Sender<Signal>) -> Self {
+    pub fn new(reporter: Reporter) -> Self {
         Self {
-            signals,
+            reporter,
             pending: HashMap::new(),
             running: None,
         }
@@ -72,7 +71,7 @@ impl Compiles {
         self.pending.retain(|_, one| !one.program.has_code());
         let due = self.pending.iter();
         let due = due.filter(|(_, one)| one.retry.is_none_or(|retry| retry.is_over()));
-        let Some((path, next)) = due.min_by_key(|(_, one)| one.program.contents.size) else {
+        let Some((path, next)) = due.min_by_key(|(_, one)| one.program.description.size) else {
             return;
         };
         let (program, cancel) = (next.program.clone(), Cancel::default());
@@ -82,10 +81,10 @@ impl Compiles {
             cancel: cancel.clone(),
             is_wanted: true,
         });
-        let signals = self.signals.clone();
+        let reporter = self.reporter.clone();
         in_background(
             move || program.compile(&cancel),
-            move |outcome| drop(signals.send(Signal::Compiled(outcome))),
+            move |outcome| reporter.send(Outcome::Compiled(outcome)),
         );
     }
 

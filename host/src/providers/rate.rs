@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-pub struct Rate {
+pub struct RateLimiter {
     per_second: f64,
     burst: f64,
     tokens: Mutex<(f64, Instant)>,
 }
 
-impl Rate {
+impl RateLimiter {
     pub fn new(per_second: u32, burst: u32) -> Self {
         let burst = f64::from(burst);
         Self {

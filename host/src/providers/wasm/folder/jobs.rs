@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
-use super::loader::Signal;
 use crate::home::Stamp;
+use crate::providers::Host;
+use crate::providers::wasm::Sandbox;
 use crate::providers::wasm::compile::{self, Cancel, Stage};
-use crate::providers::wasm::{Program, Sandbox};
+use crate::providers::wasm::engine::program::Program;
 
 /// Each compile uses every core, so two at a time keep them busy.
 const AT_ONCE: usize = 2;
@@ -22,6 +23,22 @@ const MOST_WITH_SLOW_ONES: usize = 6;
 
 /// Smaller files than this never wait for slow ones.
 const SMALL: u64 = 2 << 20;
+
+pub enum Outcome {
+    Loaded(Box<Finished>),
+    Compiled(anyhow::Result<()>),
+}
+
+/// How background work gets its outcome to the loader's thread.
+#[derive(Clone)]
+pub struct Reporter(pub mpsc::Sender<Outcome>, pub Arc<Host>);
+
+impl Reporter {
+    pub fn send(&self, outcome: Outcome) {
+        self.0.send(outcome).ok();
+        (self.1.wake)();
+    }
+}
 
 pub struct Finished {
     pub path: PathBuf,
@@ -40,7 +57,7 @@ struct Running {
 
 pub struct Jobs {
     sandbox: Arc<Sandbox>,
-    signals: mpsc::Sender<Signal>,
+    reporter: Reporter,
     /// Smallest first.
     waiting: BTreeSet<(u64, PathBuf)>,
     stamps: HashMap<PathBuf, (Stamp, Stage)>,
@@ -49,11 +66,11 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(sandbox: Arc<Sandbox>, signals: mpsc::Sender<Signal>) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, reporter: Reporter) -> Self {
         let (waiting, stamps, running) = Default::default();
         Self {
             sandbox,
-            signals,
+            reporter,
             waiting,
             stamps,
             running,
@@ -63,11 +80,6 @@ impl Jobs {
 
     pub fn is_idle(&self) -> bool {
         self.waiting.is_empty() && self.running.is_empty()
-    }
-
-    /// When `start_due` may have more to start even though no job has ended.
-    pub fn next_turn(&self) -> Option<Instant> {
-        (!self.waiting.is_empty()).then(|| Instant::now() + SLOW_AFTER / 4)
     }
 
     pub fn add(&mut self, path: &Path, stamp: Stamp, stage: Stage) {
@@ -128,7 +140,7 @@ impl Jobs {
             cancel: cancel.clone(),
         };
         self.running.insert(path.clone(), job);
-        let (sandbox, signals) = (self.sandbox.clone(), self.signals.clone());
+        let (sandbox, reporter) = (self.sandbox.clone(), self.reporter.clone());
         let (source, since, was_at_rest) = (path.clone(), Instant::now(), !stamp.is_fresh());
         let report = move |program| {
             let finished = Finished {
@@ -138,7 +150,7 @@ impl Jobs {
                 program,
                 number,
             };
-            signals.send(Signal::Finished(Box::new(finished))).ok();
+            reporter.send(Outcome::Loaded(Box::new(finished)));
         };
         in_background(move || sandbox.load(&source, stage, &cancel), report);
     }

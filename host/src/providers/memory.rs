@@ -1,4 +1,4 @@
-//! Memory limits: of one instance, of one plugin and of the server.
+//! Memory limits: of one plugin and of the server.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -6,17 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use wasmtime::ResourceLimiter;
-
-use super::config::CORE_INSTANCES_PER_COMPONENT;
-use crate::home::system;
-use crate::policy::Limit;
-use crate::providers::wasm::Incidents;
 
 /// Assumed where the machine does not say.
 const USUAL_MACHINE: u64 = 8 << 30;
 
-/// What all guests together may hold.
+/// What all plugins together may hold.
 pub struct Budget {
     total: AtomicU64,
     held: AtomicU64,
@@ -93,7 +87,7 @@ impl Account {
         own.min(total.saturating_sub(self.budget.held.load(Relaxed)))
     }
 
-    fn take(&self, bytes: u64) -> bool {
+    pub fn take(&self, bytes: u64) -> bool {
         let total = self.budget.total();
         let by_plugin = self.held.fetch_add(bytes, Relaxed) + bytes;
         let by_all = self.budget.held.fetch_add(bytes, Relaxed) + bytes;
@@ -104,92 +98,9 @@ impl Account {
         fits
     }
 
-    fn give_back(&self, bytes: u64) {
+    pub fn give_back(&self, bytes: u64) {
         self.held.fetch_sub(bytes, Relaxed);
         self.budget.held.fetch_sub(bytes, Relaxed);
-    }
-}
-
-/// Sums one instance's memories and tables, which wasmtime's own limiter counts one by one.
-pub struct Meter {
-    account: Arc<Account>,
-    incidents: Incidents,
-    limit: u64,
-    held: u64,
-}
-
-impl Meter {
-    pub fn new(account: &Arc<Account>, limit: u64, incidents: &Incidents) -> Self {
-        Self {
-            account: account.clone(),
-            incidents: incidents.clone(),
-            limit,
-            held: 0,
-        }
-    }
-
-    /// Memories never shrink, so this is also the peak.
-    pub fn held(&self) -> u64 {
-        self.held
-    }
-
-    /// Going over traps: a guest that is merely refused fails later and less clearly.
-    fn grow(&mut self, bytes: usize, possible: bool) -> wasmtime::Result<bool> {
-        let bytes = bytes as u64;
-        let limit = if self.held.saturating_add(bytes) > self.limit {
-            Limit::Memory
-        } else if !possible {
-            return Ok(false);
-        } else if self.account.take(bytes) {
-            self.held += bytes;
-            return Ok(true);
-        } else {
-            Limit::ServerMemory
-        };
-        self.incidents.exceed(limit);
-        wasmtime::bail!("out of memory")
-    }
-}
-
-impl ResourceLimiter for Meter {
-    fn memory_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        self.grow(
-            desired - current,
-            maximum.is_none_or(|most| desired <= most),
-        )
-    }
-
-    /// A guest that the system refuses would crash, and seem to be at fault.
-    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
-        match system::shortage_hint(&error.root_cause().to_string()) {
-            Some(_) => Err(error),
-            None => Ok(()),
-        }
-    }
-
-    fn table_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        let bytes = (desired - current).saturating_mul(size_of::<usize>());
-        self.grow(bytes, maximum.is_none_or(|most| desired <= most))
-    }
-
-    fn instances(&self) -> usize {
-        CORE_INSTANCES_PER_COMPONENT as usize
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        self.account.give_back(self.held);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Object, wit};
+use crate::model::{self, Object};
 use crate::policy::net::{Reach, names_one_host, reach};
 use crate::policy::{Denial, Settings};
 
@@ -14,22 +14,22 @@ const MOST_REQUESTS: usize = 16;
 /// With this code, 2025-11-25 lets an error carry URLs for the client to open.
 const URL_ELICITATION_REQUIRED: i32 = -32042;
 
-pub enum Refusal {
+pub enum BadQuestion {
     Denied(Denial),
     /// Worded to follow "returned".
     Malformed(String),
 }
 
 /// Holds the requests to the plugin's grants, and puts its name on each question.
-pub fn vet(input: &mut wit::InputRequired, settings: &Settings) -> Result<(), Refusal> {
+pub fn check(input: &mut model::InputRequired, settings: &Settings) -> Result<(), BadQuestion> {
     if input.requests.len() > MOST_REQUESTS {
-        return Err(Refusal::Malformed(format!(
+        return Err(BadQuestion::Malformed(format!(
             "more than {MOST_REQUESTS} input requests at once"
         )));
     }
     let mut keys = HashSet::new();
     for request in &mut input.requests {
-        let malformed = |what: &str| Refusal::Malformed(format!("an input request {what}"));
+        let malformed = |what: &str| BadQuestion::Malformed(format!("an input request {what}"));
         if !keys.insert(request.key.clone()) {
             return Err(malformed("with the key of another"));
         }
@@ -37,9 +37,11 @@ pub fn vet(input: &mut wit::InputRequired, settings: &Settings) -> Result<(), Re
             .map_err(|_| malformed("whose params are not a JSON object"))?;
         match request.method.as_str() {
             "sampling/createMessage" if !settings.grants.sampling => {
-                return Err(Refusal::Denied(Denial::Sampling));
+                return Err(BadQuestion::Denied(Denial::Sampling));
             }
-            "roots/list" if !settings.grants.roots => return Err(Refusal::Denied(Denial::Roots)),
+            "roots/list" if !settings.grants.roots => {
+                return Err(BadQuestion::Denied(Denial::Roots));
+            }
             // The model's answer would carry other servers' context back to the plugin.
             "sampling/createMessage" => drop(params.shift_remove("includeContext")),
             "roots/list" => {}
@@ -49,7 +51,7 @@ pub fn vet(input: &mut wit::InputRequired, settings: &Settings) -> Result<(), Re
                     let parsed = parsed.filter(names_one_host);
                     let parsed = parsed.ok_or_else(|| malformed("with an invalid URL"))?;
                     if reach(&settings.grants.net, &parsed) == Reach::Denied {
-                        return Err(Refusal::Denied(Denial::Net(
+                        return Err(BadQuestion::Denied(Denial::Net(
                             parsed.origin().ascii_serialization(),
                         )));
                     }
@@ -69,7 +71,7 @@ pub fn vet(input: &mut wit::InputRequired, settings: &Settings) -> Result<(), Re
 }
 
 /// An error must not be a way to ask that skips the checks above.
-pub fn vet_error(code: i32) -> Result<(), Denial> {
+pub fn check_error(code: i32) -> Result<(), Denial> {
     if code == URL_ELICITATION_REQUIRED {
         return Err(Denial::Forbidden(
             "ask for a URL to be opened by way of an error".into(),

@@ -7,10 +7,11 @@ use rmcp::model::{ErrorCode, InputRequests, InputRequiredResult, InputResponses}
 use serde_json::{Value, json};
 
 use super::Server;
-use super::audience::Audience;
-use super::question::{self, APPROVAL_KEY, Approval, Question, Sequel};
+use super::client::ClientHandle;
+use super::question::{self, APPROVAL_KEY, Approval, Continuation, Question};
 use super::target::{Resource, Target};
-use crate::catalog::{RefusalReason, Request, Unanswered, wit};
+use crate::catalog::{RefusalReason, Request, RequestError};
+use crate::model;
 
 /// How often the server asks on a plugin's behalf within one request.
 const MAX_ROUNDS: usize = 16;
@@ -33,58 +34,58 @@ pub trait Asker: Sync {
     ) -> impl Future<Output = Result<InputResponses, String>> + Send;
 }
 
-pub struct Call<T> {
+pub struct Rounds<T> {
     pub server: Arc<Server>,
     pub target: T,
-    pub audience: Arc<Audience>,
+    pub client: Arc<ClientHandle>,
     /// For the next round.
     pub request: Request,
     pub approval: Option<Approval>,
 }
 
-impl<T> Drop for Call<T> {
+impl<T> Drop for Rounds<T> {
     fn drop(&mut self) {
-        self.audience.detach();
+        self.client.detach();
     }
 }
 
-impl<T: Target> Call<T> {
+impl<T: Target> Rounds<T> {
     /// Runs one round, after taking in the answers to the one before, if there was one.
     pub async fn step(
         &mut self,
-        sequel: Option<Sequel>,
+        continuation: Option<Continuation>,
         answers: InputResponses,
     ) -> Result<Step<T::Output>, ErrorData> {
         let mut request = self.request.clone();
-        if (sequel.is_some() || !answers.is_empty())
-            && let Err(reason) = self.resume(sequel, answers, &mut request)
+        if (continuation.is_some() || !answers.is_empty())
+            && let Err(reason) = self.resume(continuation, answers, &mut request)
         {
             return self.target.refuse(reason).map(Step::Done);
         }
         let attempt = self
             .target
-            .attempt(&self.server.catalog, request, &self.audience.version);
+            .attempt(&self.server.catalog, request, &self.client.version);
         // Every future around this one would otherwise be as large, and be copied.
         match Box::pin(attempt).await {
             Ok(output) => Ok(Step::Done(output)),
-            Err(unanswered) => self.follow_up(unanswered),
+            Err(failure) => self.follow_up(failure),
         }
     }
 
     /// An error says why the call must not run.
     fn resume(
         &mut self,
-        sequel: Option<Sequel>,
+        continuation: Option<Continuation>,
         mut answers: InputResponses,
         request: &mut Request,
     ) -> Result<(), String> {
         self.approval = None;
-        if let Some(Sequel {
+        if let Some(Continuation {
             plugin,
             state,
             approval,
             confirmations,
-        }) = sequel
+        }) = continuation
         {
             let snapshot = self.server.catalog.snapshot();
             // What was said to one plugin does not go to another that has taken over the name.
@@ -125,7 +126,7 @@ impl<T: Target> Call<T> {
                 }
             }
         }
-        let answer = |(key, value): (String, Value)| wit::Answer {
+        let answer = |(key, value): (String, Value)| model::Answer {
             key,
             value: value.to_string(),
         };
@@ -139,49 +140,49 @@ impl<T: Target> Call<T> {
         self.server.catalog.record_refusal(refusal);
     }
 
-    fn follow_up(&mut self, unanswered: Unanswered) -> Result<Step<T::Output>, ErrorData> {
+    fn follow_up(&mut self, failure: RequestError) -> Result<Step<T::Output>, ErrorData> {
         let refuse = |reason| self.target.refuse(reason).map(Step::Done);
         let name = self.target.name();
-        let question = match unanswered {
-            Unanswered::NeedsApproval {
+        let question = match failure {
+            RequestError::NeedsApproval {
                 plugin,
                 digest,
                 arguments,
             } => {
                 let question = Question::approval(plugin, digest, name, &arguments);
-                if question.lacking(&self.audience.declared()).is_some() {
-                    self.record_refusal(&question.sequel.plugin, RefusalReason::NotApproved);
+                if question.lacking(&self.client.declared()).is_some() {
+                    self.record_refusal(&question.continuation.plugin, RefusalReason::NotApproved);
                     return refuse(format!(
                         "{name} needs the user's approval, but this client cannot ask for it, so it was not run.\n\
                          hint: {ASKING_HINT}, or change `confirm` under [plugins.{}]",
-                        question.sequel.plugin
+                        question.continuation.plugin
                     ));
                 }
                 question
             }
-            Unanswered::InputRequired { plugin, input } => {
+            RequestError::InputRequired { plugin, input } => {
                 match Question::from_plugin(plugin, input, self.approval.take()) {
                     Ok(question) => question,
                     Err(reason) => return refuse(reason),
                 }
             }
-            Unanswered::NotFound(message) if T::METHOD == Resource::METHOD => {
+            RequestError::NotFound(message) if T::METHOD == Resource::METHOD => {
                 return Err(ErrorData::resource_not_found(
                     message,
                     Some(json!({ "uri": name })),
                 ));
             }
-            unanswered => return Err(error(unanswered)),
+            failure => return Err(error(failure)),
         };
-        let Some((feature, required)) = question.lacking(&self.audience.declared()) else {
+        let Some((feature, required)) = question.lacking(&self.client.declared()) else {
             return Ok(Step::Ask(Box::new(question)));
         };
-        let plugin = question.sequel.plugin;
+        let plugin = question.continuation.plugin;
         let mut reason = format!("{plugin} needs {feature}, which this client does not offer.");
         if required.get("elicitation").is_some() {
             reason = format!("{reason}\nhint: {ASKING_HINT}");
         }
-        if self.audience.version.has_initialize() {
+        if self.client.version.has_initialize() {
             return refuse(reason);
         }
         Err(missing_capability(reason, required))
@@ -194,16 +195,22 @@ impl<T: Target> Call<T> {
         asker: &impl Asker,
     ) -> Result<T::Output, ErrorData> {
         for round in 1.. {
-            let Question { requests, sequel } = match step {
+            let Question {
+                requests,
+                continuation,
+            } = match step {
                 Step::Done(output) => return Ok(output),
                 Step::Ask(question) if round <= MAX_ROUNDS => *question,
                 Step::Ask(_) => break,
             };
             step = match asker.ask(requests).await {
-                Ok(answers) => self.step(Some(sequel), answers).await?,
+                Ok(answers) => self.step(Some(continuation), answers).await?,
                 Err(why) => {
-                    if sequel.approval.is_some_and(|approval| !approval.given) {
-                        self.record_refusal(&sequel.plugin, RefusalReason::NotApproved);
+                    if continuation
+                        .approval
+                        .is_some_and(|approval| !approval.given)
+                    {
+                        self.record_refusal(&continuation.plugin, RefusalReason::NotApproved);
                     }
                     let name = self.target.name();
                     return self
@@ -222,7 +229,7 @@ impl<T: Target> Call<T> {
     pub async fn suspend(&self, question: Question) -> InputRequiredResult {
         let binding = self.binding().await;
         let seal = &self.server.seal;
-        let state = seal.close(question.sequel, &self.request.caller.id, &binding);
+        let state = seal.close(question.continuation, &self.request.caller.id, &binding);
         let requests = Some(question.requests).filter(|requests| !requests.is_empty());
         InputRequiredResult::new(requests, Some(state))
     }
@@ -232,7 +239,7 @@ impl<T: Target> Call<T> {
         &self,
         state: Option<String>,
         answers: Option<InputResponses>,
-    ) -> Result<(Option<Sequel>, InputResponses), ErrorData> {
+    ) -> Result<(Option<Continuation>, InputResponses), ErrorData> {
         let answers = answers.unwrap_or_default();
         let bad = |_: &ErrorData| self.record_refusal("", RefusalReason::BadRequest);
         check_answers(&answers).inspect_err(bad)?;
@@ -246,7 +253,7 @@ impl<T: Target> Call<T> {
                 .open(&state, &self.request.caller.id, &binding)
                 .inspect_err(bad)?
             {
-                Some(sequel) => (Some(sequel), answers),
+                Some(continuation) => (Some(continuation), answers),
                 None => (None, InputResponses::new()),
             },
         )
@@ -281,18 +288,17 @@ pub fn missing_capability(message: String, required: Value) -> ErrorData {
 }
 
 /// The error for a request that cannot have another round.
-pub fn error(unanswered: Unanswered) -> ErrorData {
-    match unanswered {
-        Unanswered::Unknown(message)
-        | Unanswered::NotFound(message)
-        | Unanswered::InvalidArguments(message) => ErrorData::invalid_params(message, None),
-        Unanswered::Failed(message) => ErrorData::internal_error(message, None),
-        Unanswered::Rpc {
-            code,
-            message,
-            data,
-        } => ErrorData::new(ErrorCode(code), message, data),
-        Unanswered::NeedsApproval { plugin, .. } | Unanswered::InputRequired { plugin, .. } => {
+pub fn error(failure: RequestError) -> ErrorData {
+    match failure {
+        RequestError::Unknown(message)
+        | RequestError::NotFound(message)
+        | RequestError::InvalidArguments(message) => ErrorData::invalid_params(message, None),
+        RequestError::Failed(message) => ErrorData::internal_error(message, None),
+        RequestError::Rpc(it) => ErrorData::new(ErrorCode(it.code), it.message, it.data),
+        RequestError::Forward { tool, .. } => {
+            ErrorData::internal_error(format!("this request cannot be passed on to {tool}"), None)
+        }
+        RequestError::NeedsApproval { plugin, .. } | RequestError::InputRequired { plugin, .. } => {
             let message =
                 format!("{plugin} asked for input, which this kind of request cannot carry");
             ErrorData::internal_error(message, None)

@@ -10,13 +10,13 @@ use super::layout::Area;
 use super::lock::WriteLock;
 use super::quota::Quota;
 use super::{ErrorCode, Result};
+use crate::policy::Incidents;
 use crate::policy::{Denial, Limit, Settings};
-use crate::providers::wasm::Incidents;
+use crate::providers::PluginContext;
 use crate::providers::wasm::instance::lanes::OwnThread;
-use crate::providers::wasm::plugin::Plugin;
 
-pub struct Call {
-    plugin: Arc<Plugin>,
+pub struct CallAccess {
+    plugin: Arc<PluginContext>,
     thread: OwnThread,
     pub settings: Arc<Settings>,
     pub incidents: Incidents,
@@ -38,14 +38,14 @@ struct State {
     lock: Option<WriteLock>,
 }
 
-impl Call {
+impl CallAccess {
     pub fn new(
-        plugin: &Arc<Plugin>,
-        settings: &Arc<Settings>,
+        plugin: &Arc<PluginContext>,
         caller_folder: &str,
         incidents: &Incidents,
         thread: &OwnThread,
     ) -> Self {
+        let settings = &plugin.settings;
         let data = settings.grants.data.as_ref();
         Self {
             plugin: plugin.clone(),
