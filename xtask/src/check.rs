@@ -31,6 +31,7 @@ pub fn suite(folder: &str, args: &[String]) -> Result {
 fn prepare() -> Result {
     tools::install()?;
     build::product()?;
+    shell::cargo("build").args(["-p", "toolcrib", "--examples"]).run()?;
     build::guests()
 }
 
