@@ -5,6 +5,7 @@
 
 pub mod catalog;
 pub mod cli;
+pub mod egress;
 pub mod home;
 pub mod json;
 pub mod mcp;

@@ -31,7 +31,9 @@ pub fn suite(folder: &str, args: &[String]) -> Result {
 fn prepare() -> Result {
     tools::install()?;
     build::product()?;
-    shell::cargo("build").args(["-p", "toolcrib", "--examples"]).run()?;
+    shell::cargo("build")
+        .args(["-p", "toolcrib", "--examples"])
+        .run()?;
     build::guests()
 }
 

@@ -23,6 +23,7 @@ use tokio::sync::Semaphore;
 pub use call::{CallContext, Client, Stop, Turn, Usage};
 pub use plugin::PluginContext;
 
+use crate::egress::Egress;
 use crate::home::Home;
 use crate::json::Json;
 use crate::model::{
@@ -49,6 +50,7 @@ pub struct Environment {
 pub struct Host {
     pub home: Home,
     pub environment: Environment,
+    pub egress: Arc<Egress>,
     pub memory: Arc<memory::Budget>,
     /// Has the loader call [`Source::advance`] soon.
     pub wake: Box<dyn Fn() + Send + Sync>,
@@ -63,6 +65,7 @@ impl Host {
     ) -> Arc<Self> {
         Arc::new(Self {
             home,
+            egress: Egress::new(environment.runtime.clone()),
             environment,
             memory: Arc::new(memory::Budget::new(config.server.memory)),
             wake: Box::new(wake),

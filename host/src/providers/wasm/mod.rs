@@ -26,6 +26,7 @@ use self::engine::ticker::Ticker;
 use self::instance::lanes::Workers;
 use super::memory::Budget;
 use super::{Environment, Host};
+use crate::egress::Egress;
 use crate::model::Description;
 use crate::policy::ServerConfig;
 
@@ -49,6 +50,7 @@ pub struct Sandbox {
     helper: PathBuf,
     cache: Cache,
     budget: Arc<Budget>,
+    egress: Arc<Egress>,
     layout: Layout,
     compiler: Compiler,
     /// It is given up after an idle spell, and made again on demand.
@@ -62,9 +64,9 @@ impl Sandbox {
         let cache = host.home.private_folder("cache");
         let cache =
             cache.with_context(|| format!("cannot write to {}", host.home.root.display()))?;
-        let (environment, budget) = (&host.environment, &host.memory);
+        let (given, budget, egress) = (&host.environment, &host.memory, &host.egress);
         let compiler = Compiler::Optimising;
-        let with = |layout| Self::with(&cache, config, environment, budget, layout, compiler);
+        let with = |layout| Self::with(&cache, config, given, budget, egress, layout, compiler);
         with(Layout::Pooled).or_else(|error| {
             tracing::debug!("no room for an instance pool, so calls will be slower: {error:#}");
             with(Layout::Tight)
@@ -76,6 +78,7 @@ impl Sandbox {
         config: &ServerConfig,
         environment: &Environment,
         budget: &Arc<Budget>,
+        egress: &Arc<Egress>,
         layout: Layout,
         compiler: Compiler,
     ) -> anyhow::Result<Arc<Self>> {
@@ -87,6 +90,7 @@ impl Sandbox {
             helper: environment.helper.clone(),
             cache,
             budget: budget.clone(),
+            egress: egress.clone(),
             layout,
             compiler,
             runtime: Mutex::new(Some(Arc::new(Runtime::new(engine)))),

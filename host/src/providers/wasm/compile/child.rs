@@ -15,6 +15,7 @@ use super::binary::Outline;
 use super::cache::{Cache, Claim};
 use super::functions::Functions;
 use super::{Binary, Order, Stage, Transient};
+use crate::egress::Egress;
 use crate::model::{Description, Failure};
 use crate::policy::{Caller, Limit, Limits, ServerConfig, Settings};
 use crate::providers::memory::{Budget, reported_bytes};
@@ -161,14 +162,8 @@ impl Work<'_> {
         let budget = &Arc::new(Budget::new(Some(self.order.memory)));
         // It compiles nothing that would need a helper.
         let environment = &Environment::default();
-        Sandbox::with(
-            cache,
-            server,
-            environment,
-            budget,
-            self.order.layout,
-            compiler,
-        )
+        let (egress, layout) = (&Egress::new(None), self.order.layout);
+        Sandbox::with(cache, server, environment, budget, egress, layout, compiler)
     }
 
     fn claim(&self, entry: Stage) -> anyhow::Result<Claim> {

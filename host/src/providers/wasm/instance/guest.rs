@@ -9,11 +9,11 @@ use wasmtime_wasi::I32Exit;
 use super::lanes;
 use super::state::{ActiveCall, State};
 use crate::home::system;
+use crate::policy::Limit;
 use crate::policy::text::clipped;
-use crate::policy::{Caller, Limit};
 use crate::providers::wasm::engine::runtime::{Linked, Runtime};
 use crate::providers::wasm::kinds::{Entered, Job, Returned};
-use crate::providers::{CallContext, PluginContext, Stop};
+use crate::providers::{CallContext, Stop};
 
 /// What the host copies out of a guest at once, unless the output limit needs more.
 const USUAL_COPY_LIMIT: u64 = 32 << 20;
@@ -27,13 +27,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(
-        runtime: Arc<Runtime>,
-        linked: Arc<Linked>,
-        plugin: &Arc<PluginContext>,
-        caller: &Arc<Caller>,
-    ) -> Self {
-        let state = State::new(plugin, caller);
+    pub fn new(runtime: Arc<Runtime>, linked: Arc<Linked>, state: State) -> Self {
         let output = state.plugin.settings.limits.output;
         let mut store = Store::new(&runtime.engine, state);
         store.limiter(|state| &mut state.meter);

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use super::guest::Guest;
 use super::kept::KeptInstances;
 use super::lanes;
+use super::state::State;
 use crate::json::Json;
 use crate::model::{
     Completion, CompletionQuery, Description, Page, PromptResult, ResourceContents, ToolResult,
@@ -70,7 +71,8 @@ impl WasmRunner {
             Some(guest) => guest,
             None => {
                 let (runtime, linked) = self.program.link().await.map_err(could_not_start)?;
-                Guest::new(runtime, linked, &self.plugin, &call.caller)
+                let state = State::new(&self.program.sandbox.egress, &self.plugin, &call.caller);
+                Guest::new(runtime, linked, state)
             }
         };
         let thread = guest.own_thread().clone();

@@ -7,6 +7,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
 use super::meter::Meter;
 use super::prints::{Prints, Stream};
+use crate::egress::Egress;
 use crate::policy::{Caller, Incidents};
 use crate::providers::wasm::imports::files::Files;
 use crate::providers::wasm::imports::net::Net;
@@ -38,7 +39,7 @@ struct Wasi {
 }
 
 impl State {
-    pub fn new(plugin: &Arc<PluginContext>, caller: &Arc<Caller>) -> Self {
+    pub fn new(egress: &Arc<Egress>, plugin: &Arc<PluginContext>, caller: &Arc<Caller>) -> Self {
         let (limits, incidents) = (&plugin.settings.limits, Incidents::default());
         let mut table = ResourceTable::new();
         // Each handle can hold buffers that no other limit counts.
@@ -48,7 +49,7 @@ impl State {
         Self {
             table,
             files: Files::new(plugin, caller, &incidents),
-            net: Net::new(plugin, &plugin.settings, &incidents),
+            net: Net::new(egress, plugin, &incidents),
             plugin: plugin.clone(),
             meter: Meter::new(&plugin.account, limits.memory, &incidents),
             incidents,

@@ -1,12 +1,10 @@
-//! Decides whether a guest's request may go out, and in what form. No I/O.
+//! Decides whether a request may go out, and in what form. No I/O.
 
 use http::header::{self, HeaderValue};
-use http::{Method, request};
+use http::request;
 use url::Url;
-use wasmtime_wasi_http::Error;
 
-use super::credentials;
-use crate::policy::Incidents;
+use super::{Error, credentials};
 use crate::policy::net::{self, Reach};
 use crate::policy::{Denial, Grants};
 
@@ -17,87 +15,54 @@ pub struct Allowed {
     pub public_only: bool,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Refusal {
-    Denied(Denial),
-    InvalidUrl,
-    InvalidCredential,
-}
-
-impl Refusal {
-    /// Tells the caller, and gives what to tell the guest.
-    pub fn report(self, incidents: &Incidents) -> Error {
-        match self {
-            Self::Denied(denial) => {
-                let error = match denial {
-                    Denial::PrivateAddress(_) => Error::DestinationIpProhibited,
-                    _ => Error::HttpRequestDenied,
-                };
-                incidents.deny(denial);
-                error
-            }
-            Self::InvalidUrl => Error::HttpRequestUriInvalid,
-            Self::InvalidCredential => {
-                let action = "send a credential that is not valid in an HTTP header";
-                incidents.deny(Denial::Forbidden(action.into()));
-                Error::ConfigurationError
-            }
-        }
-    }
-}
-
 pub fn origin_of(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 
-pub fn prepare(
-    head: request::Parts,
-    grants: &Grants,
-    traceparent: Option<&str>,
-) -> Result<Allowed, Refusal> {
-    // From here on only this parse counts, so no two parsers can disagree about the host.
-    let url = Url::parse(&head.uri.to_string()).map_err(|_| Refusal::InvalidUrl)?;
-    if !url.username().is_empty() || url.password().is_some() || !net::names_one_host(&url) {
-        return Err(Refusal::InvalidUrl);
+/// Refuses a URL that no grant covers. True if its name may resolve only to public addresses.
+pub fn check_grants(url: &Url, grants: &Grants) -> Result<bool, Error> {
+    if !url.username().is_empty() || url.password().is_some() || !net::names_one_host(url) {
+        return Err(Error::InvalidUrl);
     }
-    let public_only = match (net::reach(&grants.net, &url), net::literal_address(&url)) {
-        (Reach::Denied, _) => return Err(Refusal::Denied(Denial::Net(origin_of(&url)))),
-        (Reach::PublicOnly, Some(address)) if !net::is_public(address) => {
-            return Err(Refusal::Denied(Denial::PrivateAddress(origin_of(&url))));
+    match (net::reach(&grants.net, url), net::literal_address(url)) {
+        (Reach::Denied, _) => Err(Error::Denied(Denial::Net(origin_of(url)))),
+        (Reach::PublicOnly, Some(ip)) if !net::is_public(ip) => {
+            Err(Error::private(&origin_of(url)))
         }
-        (reach, address) => reach == Reach::PublicOnly && address.is_none(),
-    };
+        (reach, address) => Ok(reach == Reach::PublicOnly && address.is_none()),
+    }
+}
+
+pub fn prepare(head: request::Parts, grants: &Grants) -> Result<Allowed, Error> {
+    // From here on only this parse counts, so no two parsers can disagree about the host.
+    let url = Url::parse(&head.uri.to_string()).map_err(|_| Error::InvalidUrl)?;
+    let public_only = check_grants(&url, grants)?;
+    let forbidden = |action| Error::Denied(Denial::Forbidden(action));
     // One opens a raw tunnel; the others ask for the request, credentials included, back.
     let is_method = |name: &&str| head.method.as_str().eq_ignore_ascii_case(name);
     if let Some(method) = ["CONNECT", "TRACE", "TRACK"].into_iter().find(is_method) {
-        let action = format!("send a {method} request");
-        return Err(Refusal::Denied(Denial::Forbidden(action)));
+        return Err(forbidden(format!("send a {method} request")));
     }
 
     let mut request = reqwest::Request::new(head.method, url);
     let headers = request.headers_mut();
     *headers = head.headers;
-    // The client asks only for codings that it can decode, since the rest cannot be scrubbed.
+    // The client asks only for codings that it can decode, since the rest cannot be masked.
     headers.remove(header::ACCEPT_ENCODING);
+    // The client writes it, from the URL that was checked.
+    headers.remove(header::HOST);
     headers.remove(header::TE);
     if headers.contains_key(header::RANGE) {
         // Part of a compressed body cannot be decoded.
         let identity = HeaderValue::from_static("identity");
         headers.insert(header::ACCEPT_ENCODING, identity);
     }
-    if let Some(traceparent) = traceparent.and_then(|text| text.parse().ok()) {
-        headers.insert("traceparent", traceparent);
-    }
-    credentials::add(&grants.credentials, &mut request).ok_or(Refusal::InvalidCredential)?;
+    credentials::add(&grants.credentials, &mut request)
+        .ok_or_else(|| forbidden("send a credential that is not valid in an HTTP header".into()))?;
     Ok(Allowed {
         request,
         public_only,
     })
-}
-
-/// Whether servers expect a request with this method to state its body's length.
-pub fn expects_a_body(method: &Method) -> bool {
-    [Method::POST, Method::PUT, Method::PATCH].contains(method)
 }
 
 #[cfg(test)]
@@ -105,7 +70,7 @@ mod tests {
     use super::*;
     use crate::policy::{Credential, Placement, Secret};
 
-    fn prepared(grant: &str, url: &str, placement: Placement) -> Result<Allowed, Refusal> {
+    fn prepared(grant: &str, url: &str, placement: Placement) -> Result<Allowed, Error> {
         let grants = Grants {
             net: vec![grant.parse().unwrap()],
             credentials: vec![Credential {
@@ -116,7 +81,7 @@ mod tests {
             ..Grants::default()
         };
         let request = http::Request::get(url).header("authorization", "mine");
-        prepare(request.body(()).unwrap().into_parts().0, &grants, None)
+        prepare(request.body(()).unwrap().into_parts().0, &grants)
     }
 
     #[test]
@@ -125,7 +90,7 @@ mod tests {
             ("http://0x7f.1:8/", "http://127.0.0.1:8"),
             ("http://[::ffff:10.0.0.1]/", "http://[::ffff:a00:1]"),
         ] {
-            let refusal = Refusal::Denied(Denial::PrivateAddress(origin.into()));
+            let refusal = Error::private(origin);
             assert_eq!(prepared("*", url, Placement::Bearer).err(), Some(refusal));
         }
     }
@@ -153,7 +118,7 @@ mod tests {
             assert_eq!(allowed.request.headers()["authorization"], sent, "{url}");
         }
         let disguised = prepared("*", "https://api.test@x.test/", Placement::Bearer);
-        assert_eq!(disguised.err(), Some(Refusal::InvalidUrl));
+        assert_eq!(disguised.err(), Some(Error::InvalidUrl));
     }
 
     #[test]

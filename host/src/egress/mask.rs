@@ -8,7 +8,11 @@ use http::{HeaderMap, HeaderValue};
 
 const MASK: u8 = b'*';
 
-pub struct Secrets(AhoCorasick);
+pub struct Secrets {
+    finder: AhoCorasick,
+    /// Some secret holds a line break.
+    multiline: bool,
+}
 
 impl Secrets {
     /// None if there is nothing to mask.
@@ -18,22 +22,23 @@ impl Secrets {
         }
         let mut builder = AhoCorasick::builder();
         let finder = builder.ascii_case_insensitive(true).build(spellings)?;
-        Ok(Some(Self(finder)))
+        let multiline = spellings.iter().any(|it| it.contains(['\n', '\r']));
+        Ok(Some(Self { finder, multiline }))
     }
 
-    pub fn scrub_headers(&self, headers: &HeaderMap) -> HeaderMap {
+    pub fn mask_headers(&self, headers: &HeaderMap) -> HeaderMap {
         (headers.iter())
-            .filter(|(name, _)| !self.0.is_match(name.as_str()))
+            .filter(|(name, _)| !self.finder.is_match(name.as_str()))
             .filter_map(|(name, value)| {
-                let value = self.scrubber().take(value.as_bytes(), 0);
+                let value = self.masker().take(value.as_bytes(), 0);
                 Some((name.clone(), HeaderValue::from_maybe_shared(value).ok()?))
             })
             .collect()
     }
 
-    pub fn scrubber(&self) -> Scrubber<'_> {
-        Scrubber {
-            secrets: &self.0,
+    pub fn masker(&self) -> Masker<'_> {
+        Masker {
+            secrets: self,
             held: Vec::new(),
             already_matched: 0,
         }
@@ -41,18 +46,21 @@ impl Secrets {
 }
 
 /// Masks one body, however it is cut into chunks.
-pub struct Scrubber<'a> {
-    secrets: &'a AhoCorasick,
+pub struct Masker<'a> {
+    secrets: &'a Secrets,
     held: Vec<u8>,
     /// How much of `held` belongs to a secret that began before it.
     already_matched: usize,
 }
 
-impl Scrubber<'_> {
+impl Masker<'_> {
     /// Holds back a fixed length. Holding back only what looks like the start of a secret would
-    /// let a guest guess it byte by byte.
+    /// let a plugin guess it byte by byte. A whole line goes at once, as an event stream needs.
     pub fn next(&mut self, chunk: &[u8]) -> Bytes {
-        self.take(chunk, self.secrets.max_pattern_len() - 1)
+        let hold = self.secrets.finder.max_pattern_len() - 1;
+        let line_end = memchr::memrchr2(b'\n', b'\r', chunk).filter(|_| !self.secrets.multiline);
+        let hold = line_end.map_or(hold, |end| hold.min(chunk.len() - end - 1));
+        self.take(chunk, hold)
     }
 
     pub fn finish(mut self) -> Bytes {
@@ -65,7 +73,7 @@ impl Scrubber<'_> {
         let mut ready = self.held[..cut].to_vec();
         let mut matched_to = self.already_matched;
         ready[..matched_to.min(cut)].fill(MASK);
-        for found in self.secrets.find_overlapping_iter(&self.held) {
+        for found in self.secrets.finder.find_overlapping_iter(&self.held) {
             if found.start() < cut {
                 ready[found.start()..found.end().min(cut)].fill(MASK);
                 matched_to = matched_to.max(found.end());
@@ -90,8 +98,8 @@ mod tests {
 
         #[test]
         fn masks_exactly_the_secrets_wherever_the_chunks_are_cut(
-            spellings in vec("[ab]{1,6}", 1..4),
-            chunks in vec("[abc]{0,7}", 0..12),
+            spellings in vec("[ab]{1,6}(\n[ab])?", 1..4),
+            chunks in vec("[abc\n]{0,7}", 0..12),
         ) {
             let text = chunks.concat();
             let mut expected = text.clone().into_bytes();
@@ -101,11 +109,11 @@ mod tests {
                 }
             }
             let secrets = Secrets::new(&spellings).unwrap().unwrap();
-            let mut scrubber = secrets.scrubber();
-            let mut scrubbed: Vec<u8> =
-                chunks.iter().flat_map(|chunk| scrubber.next(chunk.as_bytes())).collect();
-            scrubbed.extend(scrubber.finish());
-            prop_assert_eq!(scrubbed, expected);
+            let mut masker = secrets.masker();
+            let mut masked: Vec<u8> =
+                chunks.iter().flat_map(|chunk| masker.next(chunk.as_bytes())).collect();
+            masked.extend(masker.finish());
+            prop_assert_eq!(masked, expected);
         }
     }
 }
