@@ -97,8 +97,8 @@ fn messages(u: &mut Unstructured<'_>) -> Result<()> {
     }
     match &incoming {
         Incoming::Batch(batch) => {
-            assert_eq!(batch.0.len(), sent.as_array().unwrap().len());
-            (batch.0.iter().enumerate()).for_each(|(at, member)| compare(member, &sent[at]));
+            assert_eq!(batch.len(), sent.as_array().unwrap().len());
+            (batch.iter().enumerate()).for_each(|(at, member)| compare(member, &sent[at]));
         }
         one => compare(one, &sent),
     }

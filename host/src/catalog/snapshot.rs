@@ -171,13 +171,6 @@ impl Snapshot {
             .map(|route| &route.item.listed)
     }
 
-    pub fn is_read_only(&self, tool: &str, caller: &Caller) -> bool {
-        self.tool_route(tool, caller).is_some_and(|route| {
-            let tool = &route.plugin.description().tools[route.item.index];
-            tool.annotations.read_only == Some(true)
-        })
-    }
-
     pub fn prompt(&self, name: &str, caller: &Caller) -> Option<&Arc<Listed>> {
         Some(&self.prompt_route(name, caller)?.item.listed)
     }

@@ -4,7 +4,6 @@
 //! text. So arguments and structured results stay text, with an index of 8 bytes for each value.
 
 mod decimal;
-mod escape;
 mod node;
 
 use serde::{Serialize, Serializer};
@@ -12,7 +11,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use decimal::Decimal;
-pub use escape::{quoted, write_quoted};
 pub use node::{Children, Kind, Members, Node};
 
 /// With the two levels of a message around it, this is the most that serde_json reads.
@@ -174,6 +172,11 @@ impl Serialize for Json {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         self.root().serialize(out)
     }
+}
+
+/// `text` as a JSON string.
+pub fn quoted(text: &str) -> String {
+    serde_json::to_string(text).expect("any string can be written")
 }
 
 /// Whether a number is written with a point or an exponent.

@@ -43,7 +43,7 @@ fn strings_get_one_spelling_and_numbers_keep_theirs() {
     let json = parse(r#" { "\u0061" : [ "\/\ud83d\ude00\b" , 18446744073709551617, 1.50E+1 ] } "#);
     assert_eq!(
         json.text(),
-        r#"{"a":["/😀\u0008",18446744073709551617,1.50E+1]}"#
+        r#"{"a":["/😀\b",18446744073709551617,1.50E+1]}"#
     );
     assert!(json.has_whole_floats());
     assert!(matches!(json.to_value(), Err(Error::WideInteger(_))));

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::message::{self, Incoming};
+use super::admission::Admission;
+use super::message::{self, Reply};
 use super::{Origin, Outlet, Server, Session};
 use crate::catalog::Catalog;
 use crate::json::Json;
@@ -65,13 +66,13 @@ pub async fn request(
     let (sender, mut inbox) = mpsc::channel(1024);
     let origin = Origin {
         caller: Arc::new(Caller::local()),
+        admission: Admission::new(None),
         outlet: Arc::new(Channel(sender)),
         traceparent: None,
     };
-    let handle = async |text: String| match message::parse(text.as_bytes()) {
-        Incoming::One(message) => session.clone().handle(message, origin.clone()).await,
-        Incoming::Refused(reply) => Some(reply.into()),
-        Incoming::Batch(_) => None,
+    let handle = async |text: String| {
+        let incoming = message::parse(text.as_bytes());
+        session.clone().handle(incoming, origin.clone()).await
     };
     let send = async |mut message: Value| {
         message["jsonrpc"] = "2.0".into();
@@ -120,12 +121,14 @@ pub async fn request(
             receive(notification).await;
         }
     }
-    match reply.map(|reply| (reply.message, reply.verbatim)) {
-        Some((ServerJsonRpcMessage::Response(response), structured)) => Ok(Outcome {
+    match reply {
+        Some(Reply::One(ServerJsonRpcMessage::Response(response), structured)) => Ok(Outcome {
             result: json!(response.result),
             structured: structured.map(|text| Json::parse(&text.json)).transpose()?,
         }),
-        Some((ServerJsonRpcMessage::Error(error), _)) => Err(anyhow!(error.error.message)),
+        Some(Reply::One(ServerJsonRpcMessage::Error(error), _)) => {
+            Err(anyhow!(error.error.message))
+        }
         _ => bail!("the request was cancelled"),
     }
 }

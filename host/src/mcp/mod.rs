@@ -1,11 +1,12 @@
 //! The protocol and its transports. The only user of rmcp.
 //!
 //! A transport parses bytes with [`message::parse`], hands each message to its client's
-//! [`Session`], and writes what comes back with [`message::write`].
+//! [`Session`], and writes the [`message::Reply`]. `admission` decides when a request may start.
 
 // 2026-07-28 deprecates sampling, roots and logging, which clients still use.
 #![allow(deprecated)]
 
+mod admission;
 mod changes;
 mod client;
 mod content;
@@ -16,6 +17,7 @@ pub mod local;
 pub mod message;
 mod peer;
 mod question;
+mod requested;
 mod rounds;
 mod seal;
 mod session;
@@ -29,6 +31,7 @@ use std::time::Duration;
 use rmcp::model::ServerJsonRpcMessage;
 use rmcp::{Peer, RoleServer};
 use tokio::sync::OnceCell;
+use tokio::sync::futures::Notified;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -47,8 +50,8 @@ pub struct Server {
     running_tasks: TaskTracker,
     /// The catalog's generation when the first lists could be answered.
     first_generation: OnceCell<u64>,
-    /// Stands for every client that has made no handshake.
-    stranger: OnceLock<Peer<RoleServer>>,
+    /// The peer of every client that has made no handshake.
+    default_peer: OnceLock<Peer<RoleServer>>,
     closed: CancellationToken,
 }
 
@@ -61,7 +64,7 @@ impl Server {
             tasks: tasks::Tasks::default(),
             running_tasks: TaskTracker::new(),
             first_generation: OnceCell::new(),
-            stranger: OnceLock::new(),
+            default_peer: OnceLock::new(),
             closed: CancellationToken::new(),
         }))
     }
@@ -86,7 +89,7 @@ impl Server {
     }
 }
 
-/// The way to a client for everything but a request's own reply.
+/// Carries notifications and questions to a client. Replies go back through the transport.
 pub trait Outlet: Send + Sync {
     /// Must not block, and may run on a guest's thread. False means that there is no room now.
     fn send(&self, message: &ServerJsonRpcMessage) -> bool;
@@ -94,6 +97,11 @@ pub trait Outlet: Send + Sync {
     /// Whether a request of the server's own would reach the client.
     fn carries_questions(&self) -> bool {
         true
+    }
+
+    /// While the client is too far behind for queued requests to start, what to wait for.
+    fn backpressure(&self) -> Option<Notified<'_>> {
+        None
     }
 }
 
@@ -108,6 +116,7 @@ async fn deliver(outlet: &dyn Outlet, message: &ServerJsonRpcMessage) {
 #[derive(Clone)]
 pub struct Origin {
     pub caller: Arc<Caller>,
+    admission: Arc<admission::Admission>,
     pub outlet: Arc<dyn Outlet>,
     /// From the transport. One in the request's `_meta` comes first.
     pub traceparent: Option<String>,

@@ -5,22 +5,20 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{ClientJsonRpcMessage, InitializeRequestParams, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::{RunningService, serve_directly};
 use rmcp::transport::Transport;
 use rmcp::{Peer, RoleServer, ServerHandler};
 
 use super::{Outlet, deliver};
 
-/// A peer that tells what the client said in its handshake, and carries no messages.
-pub fn mute(handshake: Option<InitializeRequestParams>) -> Peer<RoleServer> {
-    serve_directly(Idle, Outbound(None), handshake)
-        .peer()
-        .clone()
+/// A peer that only holds the client's handshake, and sends nothing.
+pub fn detached() -> Peer<RoleServer> {
+    serve_directly(Idle, Outbound(None), None).peer().clone()
 }
 
 /// A loop whose peer sends to `outlet` until it is dropped. Subscriptions need one.
-pub fn speaking(outlet: Arc<dyn Outlet>) -> RunningService<RoleServer, Idle> {
+pub fn relay(outlet: Arc<dyn Outlet>) -> RunningService<RoleServer, Idle> {
     serve_directly(Idle, Outbound(Some(outlet)), None)
 }
 

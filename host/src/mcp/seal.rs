@@ -11,7 +11,7 @@ use rmcp::model::{RequestStateCodec, RequestStateError, SealOptions};
 use serde::{Deserialize, Serialize};
 
 use super::question::Continuation;
-use super::session::ANSWER_PATIENCE;
+use super::session::ANSWER_TIMEOUT;
 use super::{random_bytes, random_id};
 
 /// Replicas that share this can finish each other's calls.
@@ -64,7 +64,7 @@ impl Seal {
         let bound = binding(caller, request);
         let options = SealOptions::new()
             .associated_data(&bound)
-            .ttl(ANSWER_PATIENCE);
+            .ttl(ANSWER_TIMEOUT);
         self.codec().seal_with(payload.as_bytes(), &options)
     }
 
@@ -98,7 +98,7 @@ impl Seal {
         let mut tickets = self.tickets.lock();
         tickets.retain(|_, open| {
             open.back()
-                .is_some_and(|(_, at)| at.elapsed() < ANSWER_PATIENCE)
+                .is_some_and(|(_, at)| at.elapsed() < ANSWER_TIMEOUT)
         });
         let open = tickets.entry(caller.to_owned()).or_default();
         if open.len() == MAX_OPEN_APPROVALS {

@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use rmcp::model::{
     CancelledNotificationParam, ClientJsonRpcMessage, ClientNotification, ClientRequest,
-    ClientResult, GetMeta, InitializeRequestParams, LoggingLevel, Notification, ProtocolVersion,
-    RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+    ClientResult, ErrorCode, GetMeta, InitializeRequestParams, LoggingLevel, Notification,
+    ProtocolVersion, RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest,
+    ServerResult,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, Service};
@@ -22,16 +24,14 @@ use tokio::sync::oneshot;
 
 use super::changes::{self, Subscriptions};
 use super::handler::Handler;
-use super::message::{self, Batch, Incoming, Reply, Verbatim};
+use super::message::{self, Incoming, MAX_BATCH_REPLY_BYTES, Reply, Request, Verbatim};
+use super::requested::{record_refusal, record_unread};
 use super::{Origin, Outlet, Server, deliver, peer};
-use crate::catalog::{Refusal, RefusalReason};
+use crate::catalog::{Catalog, RefusalReason};
 use crate::policy::Caller;
 
 /// How long a client has to answer a question. A person may be typing.
-pub(super) const ANSWER_PATIENCE: Duration = Duration::from_secs(600);
-
-/// The replies to a batch are held until the last is there.
-const MAX_BATCH_REPLY_BYTES: usize = 32 << 20;
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 
 type Answer = Result<Value, ErrorData>;
 
@@ -43,7 +43,7 @@ pub struct Session {
     pub(super) subscriptions: Subscriptions,
     /// The last generation of the catalog that the client has been told of.
     pub(super) generation: AtomicU64,
-    /// The client's requests that are waiting on something, each with the way to cancel it.
+    /// The client's requests that did not end in their first poll, and so can be cancelled.
     running: Waiters<()>,
     /// Our requests that the client has yet to answer.
     asked: Waiters<Answer>,
@@ -69,39 +69,46 @@ impl Session {
         Some(self.peer.get()?.peer_info()?.protocol_version.clone())
     }
 
-    /// Stands in for the handshake, for a client that made it elsewhere.
+    /// Skips the handshake, for an HTTP client that sends no session id.
     pub fn assume(&self, version: ProtocolVersion) {
         self.greet(InitializeRequestParams::default().with_protocol_version(version));
     }
 
     pub(super) fn greet(&self, handshake: InitializeRequestParams) {
         self.peer
-            .get_or_init(|| peer::mute(None))
+            .get_or_init(peer::detached)
             .set_peer_info(handshake);
         let generation = self.server.catalog.snapshot().generation;
-        self.generation.store(generation, Ordering::Relaxed);
+        self.generation.store(generation, Relaxed);
     }
 
-    pub fn has_batches(&self) -> bool {
-        self.version() == Some(ProtocolVersion::V_2025_03_26)
-    }
-
-    /// The reply to a request, unless it is cancelled. Dropping the future cancels it too.
-    pub async fn handle(
-        self: Arc<Self>,
-        message: ClientJsonRpcMessage,
-        origin: Origin,
-    ) -> Option<Reply> {
-        let request = match message {
-            ClientJsonRpcMessage::Request(request) => request,
-            message => {
-                self.note(message);
-                return None;
+    /// The reply, unless the message needs none or is cancelled. Dropping the future cancels it too.
+    pub async fn handle(self: Arc<Self>, incoming: Incoming, origin: Origin) -> Option<Reply> {
+        match incoming {
+            Incoming::One(ClientJsonRpcMessage::Request(request)) => {
+                self.handle_request(request, origin).await
             }
-        };
-        let id = request.id;
-        let work = self.dispatch(request.request, id.clone(), origin);
-        let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
+            Incoming::One(message) => {
+                self.note(message);
+                None
+            }
+            Incoming::Batch(members) => self.handle_batch(members, origin).await,
+            Incoming::Refused(error) => {
+                Some(self.refuse(error, &origin.caller, RefusalReason::BadRequest))
+            }
+        }
+    }
+
+    async fn handle_request(self: &Arc<Self>, request: Request, origin: Origin) -> Option<Reply> {
+        let (id, admission) = (request.id.clone(), origin.admission.clone());
+        let mut work = pin!(async {
+            let queued = Queued(&self.server.catalog, &origin.caller, &request);
+            let _slots = admission.admit(&request.request, &*origin.outlet).await?;
+            std::mem::forget(queued);
+            // Boxed, so that a request takes little memory while it is queued.
+            let dispatch = Box::pin(self.dispatch(request.request, request.id, origin));
+            Some(AssertUnwindSafe(dispatch).catch_unwind().await)
+        });
         // Most requests end within their first poll, before anyone could cancel them.
         let outcome = match futures::poll!(work.as_mut()) {
             Poll::Ready(outcome) => outcome,
@@ -109,78 +116,60 @@ impl Session {
                 let mut cancelled = self.running.expect(id.clone());
                 tokio::select! {
                     biased;
-                    Ok(()) = &mut cancelled.receiver => return None,
+                    Ok(()) = &mut cancelled.receiver => None,
                     outcome = work => outcome,
                 }
             }
         };
-        let fault = |_| {
-            Err(ErrorData::internal_error(
-                "toolcrib failed; see its log",
-                None,
-            ))
-        };
-        Some(match outcome.unwrap_or_else(fault) {
-            Ok((result, verbatim)) => Reply {
-                message: ServerJsonRpcMessage::response(result, id),
-                verbatim,
-            },
-            Err(error) => ServerJsonRpcMessage::error(error, Some(id)).into(),
+        let panicked = || ErrorData::internal_error("toolcrib failed; see its log", None);
+        Some(match outcome?.unwrap_or_else(|_| Err(panicked())) {
+            Ok((result, verbatim)) => {
+                Reply::One(ServerJsonRpcMessage::response(result, id), verbatim)
+            }
+            Err(error) => Reply::error(error, Some(id)),
         })
     }
 
-    /// The whole reply as JSON, unless no member calls for one.
-    pub async fn handle_batch(self: Arc<Self>, batch: Batch, origin: Origin) -> Option<Vec<u8>> {
-        let mut out = Vec::new();
-        if !self.has_batches() {
-            let problem = "only protocol version 2025-03-26 has batches";
-            let error = ErrorData::invalid_request(problem, None);
-            let error = ServerJsonRpcMessage::error(error, None);
-            return Some(
-                self.refuse(error, &origin.caller, RefusalReason::BadRequest)
-                    .to_vec(),
-            );
-        }
-        let held = AtomicUsize::new(0);
-        let replies = batch.0.into_iter().map(|member| async {
-            let reply = match member {
-                Incoming::One(ClientJsonRpcMessage::Request(request))
-                    if matches!(request.request, ClientRequest::InitializeRequest(_)) =>
-                {
-                    let error = ErrorData::invalid_request("initialize cannot be batched", None);
-                    Some(ServerJsonRpcMessage::error(error, Some(request.id)).into())
-                }
-                Incoming::One(message) => self.clone().handle(message, origin.clone()).await,
-                Incoming::Refused(reply) => {
-                    Some(self.refuse(reply, &origin.caller, RefusalReason::BadRequest))
-                }
-                Incoming::Batch(_) => None,
-            }?;
-            let mut text = reply.to_vec();
-            let fits = |held| Some(held + text.len()).filter(|&sum| sum <= MAX_BATCH_REPLY_BYTES);
-            if held
-                .try_update(Ordering::Relaxed, Ordering::Relaxed, fits)
-                .is_err()
-            {
-                let why = format!(
-                    "the limit for a batch's replies is {} MiB",
-                    MAX_BATCH_REPLY_BYTES >> 20
-                );
-                text = Reply::from(message::dropped(reply.id(), &why)).to_vec();
+    fn handle_batch(
+        self: Arc<Self>,
+        members: Vec<Incoming>,
+        origin: Origin,
+    ) -> BoxFuture<'static, Option<Reply>> {
+        Box::pin(async move {
+            if self.version() != Some(ProtocolVersion::V_2025_03_26) {
+                let problem = "only protocol version 2025-03-26 has batches";
+                let error = ErrorData::invalid_request(problem, None);
+                let error = ServerJsonRpcMessage::error(error, None);
+                return Some(self.refuse(error, &origin.caller, RefusalReason::BadRequest));
             }
-            Some(text)
-        });
-        for reply in futures::future::join_all(replies)
-            .await
-            .into_iter()
-            .flatten()
-        {
-            out.push(if out.is_empty() { b'[' } else { b',' });
-            out.extend(reply);
-        }
-        (!out.is_empty()).then(|| {
-            out.push(b']');
-            out
+            let total = AtomicUsize::new(0);
+            let replies = members.into_iter().map(|member| async {
+                let reply = match member.as_request() {
+                    Some(one) if matches!(one.request, ClientRequest::InitializeRequest(_)) => {
+                        let problem = "initialize cannot be batched";
+                        let error = ErrorData::invalid_request(problem, None);
+                        Reply::error(error, Some(one.id.clone()))
+                    }
+                    _ => self.clone().handle(member, origin.clone()).await?,
+                };
+                let json = reply.to_vec();
+                let add = |sum| Some(sum + json.len()).filter(|&sum| sum <= MAX_BATCH_REPLY_BYTES);
+                if total.try_update(Relaxed, Relaxed, add).is_ok() {
+                    return Some(json);
+                }
+                let limit = MAX_BATCH_REPLY_BYTES >> 20;
+                let why = format!("the limit for a batch's replies is {limit} MiB");
+                Some(reply.dropped(ErrorCode::INTERNAL_ERROR, &why).to_vec())
+            });
+            let mut out = Vec::new();
+            for reply in join_all(replies).await.into_iter().flatten() {
+                out.push(if out.is_empty() { b'[' } else { b',' });
+                out.extend(reply);
+            }
+            (!out.is_empty()).then(|| {
+                out.push(b']');
+                Reply::Batch(out)
+            })
         })
     }
 
@@ -191,26 +180,9 @@ impl Session {
         caller: &Caller,
         reason: RefusalReason,
     ) -> Reply {
-        let reply = Reply::from(error);
-        self.record_unread(reply.id(), caller, "", reason);
+        let reply = Reply::One(error, None);
+        record_unread(&self.server.catalog, &caller.id, reply.id(), "", reason);
         reply
-    }
-
-    fn record_unread(
-        &self,
-        id: Option<&RequestId>,
-        caller: &Caller,
-        method: &str,
-        reason: RefusalReason,
-    ) {
-        self.server.catalog.record_refusal(Refusal {
-            caller: &caller.id,
-            request_id: &id.map(RequestId::to_string).unwrap_or_default(),
-            plugin: "",
-            method,
-            target: "",
-            reason,
-        });
     }
 
     /// Tells a client that made a handshake what changes, until the server closes.
@@ -219,7 +191,7 @@ impl Session {
     }
 
     /// Takes in a notification or a response.
-    pub(super) fn note(&self, message: ClientJsonRpcMessage) {
+    fn note(&self, message: ClientJsonRpcMessage) {
         match message {
             ClientJsonRpcMessage::Notification(message) => {
                 if let ClientNotification::CancelledNotification(cancelled) = message.notification
@@ -248,9 +220,9 @@ impl Session {
         id: RequestId,
         origin: Origin,
     ) -> Result<(ServerResult, Option<Verbatim>), ErrorData> {
-        let stranger = || self.server.stranger.get_or_init(|| peer::mute(None));
-        let mut context =
-            RequestContext::new(id.clone(), self.peer.get().unwrap_or_else(stranger).clone());
+        let default_peer = || self.server.default_peer.get_or_init(peer::detached);
+        let peer = self.peer.get().unwrap_or_else(default_peer);
+        let mut context = RequestContext::new(id.clone(), peer.clone());
         if !request.get_meta().is_empty() {
             context.meta = std::mem::take(request.get_meta_mut());
         }
@@ -267,7 +239,7 @@ impl Session {
                 // Before rmcp acknowledges, so that nothing after the acknowledgement is missed.
                 events = Some(self.server.catalog.events());
                 context.peer = _relay
-                    .insert(peer::speaking(origin.outlet.clone()))
+                    .insert(peer::relay(origin.outlet.clone()))
                     .peer()
                     .clone();
             }
@@ -289,8 +261,14 @@ impl Session {
         };
         // A call whose arguments were never taken was refused for its protocol version.
         if handler.arguments.into_inner().is_some() {
-            let caller = &handler.origin.caller;
-            self.record_unread(Some(&id), caller, "tools/call", RefusalReason::BadRequest);
+            let (caller, reason) = (&handler.origin.caller.id, RefusalReason::BadRequest);
+            record_unread(
+                &self.server.catalog,
+                caller,
+                Some(&id),
+                "tools/call",
+                reason,
+            );
         }
         Ok((result?, handler.verbatim.into_inner()))
     }
@@ -301,9 +279,9 @@ impl Session {
         request: ServerRequest,
         outlet: &dyn Outlet,
     ) -> Result<Value, String> {
-        let id = RequestId::Number(self.next_id.fetch_add(1, Ordering::Relaxed) as i64);
+        let id = RequestId::Number(self.next_id.fetch_add(1, Relaxed) as i64);
         let mut answer = self.asked.expect(id.clone());
-        let mut withdrawal = Withdrawal {
+        let mut cancel = CancelOnDrop {
             id: Some(id.clone()),
             outlet,
         };
@@ -315,9 +293,9 @@ impl Session {
                 () = self.server.closed.cancelled() => None,
             }
         };
-        match tokio::time::timeout(ANSWER_PATIENCE, exchange).await {
+        match tokio::time::timeout(ANSWER_TIMEOUT, exchange).await {
             Ok(Some(answer)) => {
-                withdrawal.id = None;
+                cancel.id = None;
                 answer.map_err(|error| {
                     format!("the client answered with an error: {}", error.message)
                 })
@@ -325,19 +303,28 @@ impl Session {
             Ok(None) => Err("the server is stopping".into()),
             Err(_) => Err(format!(
                 "none came in {} minutes",
-                ANSWER_PATIENCE.as_secs() / 60
+                ANSWER_TIMEOUT.as_secs() / 60
             )),
         }
     }
 }
 
-/// Tells the client to take down a question that nobody waits for any more.
-struct Withdrawal<'a> {
+/// Audits a request that is dropped while it waits for admission, which the catalog never sees.
+struct Queued<'a>(&'a Catalog, &'a Caller, &'a Request);
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        record_refusal(self.0, &self.1.id, self.2, RefusalReason::Busy);
+    }
+}
+
+/// Cancels a question to the client when nobody waits for its answer any more.
+struct CancelOnDrop<'a> {
     id: Option<RequestId>,
     outlet: &'a dyn Outlet,
 }
 
-impl Drop for Withdrawal<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id.take() {
             let cancelled = Notification::new(CancelledNotificationParam::new(Some(id), None));

@@ -2,124 +2,78 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use axum::body::{Body, HttpBody, to_bytes};
+use futures::TryStreamExt;
 use http::StatusCode;
-use http_body::Body as _;
-use http_body_util::BodyExt;
-use hyper::body::Incoming as Body;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use rmcp::model::ErrorData;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
-use super::Shared;
-use super::accounts::{Account, Room, SMALL};
-use super::reply::Refusal;
-use crate::mcp::message::{self, Incoming};
+use super::refusal::Refusal;
+use super::usage::Usage;
+use crate::mcp::admission::{MemoryBudget, Reservation, SMALL_BYTES};
+use crate::mcp::message::{self, Incoming, MAX_BYTES};
 use crate::policy::{Size, Time};
 
-/// What a batch counts for, since it holds every member's result until the last one ends.
-const BATCH_WEIGHT: usize = 32 << 20;
-
 /// How long a refusal waits for the body, to learn what it refuses.
-const PEEK_PATIENCE: Duration = Duration::from_secs(5);
+const PEEK_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Parsed {
-    pub incoming: Incoming,
-    /// About how much memory `incoming` takes.
-    pub weight: usize,
-    /// To be held for as long as the message is.
-    pub room: Option<OwnedSemaphorePermit>,
-}
-
-pub async fn parse(body: Body, account: &Account, patience: Time) -> Result<Parsed, Refusal> {
+/// The message, about how much memory it takes, and the reservation of that memory.
+pub async fn parse(
+    body: Body,
+    usage: &Usage,
+    idle_timeout: Time,
+) -> Result<(Incoming, usize, Reservation), Refusal> {
     let parse = async {
-        let (bytes, _arrived) = read(body, &account.arriving).await?;
-        let weight = weigh(&bytes);
-        let room = account.in_hand.take(weight).await;
-        Ok(Parsed {
-            incoming: message::parse(&bytes),
-            weight,
-            room,
-        })
+        let (bytes, _arriving) = read(body, &usage.arriving).await?;
+        let size = message::parsed_size(&bytes);
+        let reservation = usage.admission.memory.reserve(size).await;
+        Ok((message::parse(&bytes), size, reservation))
     };
-    let late = |_| {
+    timeout(idle_timeout.0, parse).await.map_err(|_| {
         let why = format!(
             "the request did not arrive, or find room beside your other large ones, \
-             within http.idle_timeout = \"{patience}\""
+             within http.idle_timeout = \"{idle_timeout}\""
         );
         Refusal::new(StatusCode::REQUEST_TIMEOUT, why)
-    };
-    tokio::time::timeout(patience.0, parse)
-        .await
-        .map_err(late)?
+    })?
 }
 
-/// Refuses a request for its head, but first reads what it asks for, if that is cheap.
-pub async fn refuse(
-    shared: &Shared,
-    body: Body,
-    refusal: impl FnOnce(Option<&Incoming>) -> Refusal,
-) -> Refusal {
-    match peek(body).await {
-        Some(incoming) => refusal(Some(&incoming)).answering(&incoming, shared.server.catalog()),
-        None => refusal(None),
-    }
-}
-
-async fn peek(body: Body) -> Option<Incoming> {
-    if !(1..=SMALL as u64).contains(&body.size_hint().exact()?) {
+/// The message of a request that is refused for its head, if that is cheap to read.
+pub async fn peek(body: Body) -> Option<Incoming> {
+    if !(1..=SMALL_BYTES as u64).contains(&body.size_hint().exact()?) {
         return None;
     }
-    let bytes = tokio::time::timeout(PEEK_PATIENCE, body.collect()).await;
-    Some(message::parse(&bytes.ok()?.ok()?.to_bytes()))
+    let bytes = timeout(PEEK_TIMEOUT, to_bytes(body, SMALL_BYTES)).await;
+    Some(message::parse(&bytes.ok()?.ok()?))
 }
 
-/// Parsed, `[0,0,0]` takes dozens of times its length, so values are counted as well as bytes.
-fn weigh(json: &[u8]) -> usize {
-    let values = memchr::memchr3_iter(b',', b':', b'[', json).count();
-    let weight = json.len() + values * size_of::<serde_json::Value>();
-    match json.iter().find(|byte| matches!(byte, b'[' | b'{')) {
-        Some(b'[') => weight.max(BATCH_WEIGHT),
-        _ => weight,
+/// Memory is reserved only once a body proves large, so a small one in chunks never waits.
+async fn read(body: Body, budget: &MemoryBudget) -> Result<(Vec<u8>, Reservation), Refusal> {
+    let length = body.size_hint().exact().unwrap_or(MAX_BYTES as u64);
+    if length > MAX_BYTES as u64 {
+        return Err(too_large());
     }
+    let mut chunks = Limited::new(body, MAX_BYTES).into_data_stream();
+    let unreadable = |error: axum::BoxError| {
+        if error.is::<LengthLimitError>() {
+            return too_large();
+        }
+        let why = format!("cannot read the request: {error}");
+        Refusal::new(StatusCode::BAD_REQUEST, why)
+    };
+    let (mut bytes, mut reservation) = (Vec::new(), None);
+    while let Some(chunk) = chunks.try_next().await.map_err(unreadable)? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > SMALL_BYTES && reservation.is_none() {
+            reservation = budget.reserve(length as usize).await;
+        }
+    }
+    Ok((bytes, reservation))
 }
 
 fn too_large() -> Refusal {
-    let limit = Size(message::MAX_BYTES as u64);
-    let error = ErrorData::invalid_request(format!("a message may be at most {limit}"), None);
+    let why = format!("a message may be at most {}", Size(MAX_BYTES as u64));
+    let error = ErrorData::invalid_request(why, None);
     Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, error)
-}
-
-async fn read(
-    mut body: Body,
-    room: &Room,
-) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
-    let most = match body.size_hint().exact() {
-        Some(length) if length > message::MAX_BYTES as u64 => return Err(too_large()),
-        Some(length) => length as usize,
-        None => message::MAX_BYTES,
-    };
-    let broken = |error| {
-        Refusal::new(
-            StatusCode::BAD_REQUEST,
-            format!("cannot read the request: {error}"),
-        )
-    };
-    let (mut bytes, mut taken) = (Vec::new(), None);
-    while let Some(frame) = body.frame().await {
-        let Ok(chunk) = frame.map_err(broken)?.into_data() else {
-            continue;
-        };
-        let length = bytes.len() + chunk.len();
-        if length > most {
-            return Err(too_large());
-        }
-        if length > SMALL && taken.is_none() {
-            taken = room.take(most).await;
-        }
-        if bytes.is_empty() && length == most {
-            return Ok((chunk, taken));
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok((bytes.into(), taken))
 }

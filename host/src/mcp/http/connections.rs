@@ -1,71 +1,41 @@
-//! Accepting connections, bounding them, and ending them without losing a request.
+//! The open connections, and which one is closed when there are too many.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::Instant;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::AbortHandle;
-use tokio::time::{sleep, timeout};
+use tokio::task::{self, AbortHandle};
 use tokio_util::task::TaskTracker;
 
-use super::socket::Socket;
-use super::{Shared, reply, routes};
-use crate::catalog::RefusalReason;
-use crate::home::logs::audit::refusals::anonymous;
 use crate::policy::Config;
-
-/// Bounds a request's head, with room for a JWT that lists many groups, and what hyper buffers.
-const BUFFER: usize = 64 << 10;
-/// How long an idle connection is kept while draining, for a request that is on its way.
-const LAST_REQUEST: Duration = Duration::from_millis(500);
-/// How long a refused client may go on sending.
-const LAST_BYTES: Duration = Duration::from_secs(2);
-
-const BUSY: u64 = u64::MAX;
 
 pub struct Connection {
     pub peer: IpAddr,
-    /// In microseconds of [`Shared::now`], or `BUSY`.
-    idle_since: AtomicU64,
-    /// The last request was refused, so its body may be unread.
-    pub refused: AtomicBool,
+    /// `None` during an authenticated request, when it must not be closed to make room.
+    pub idle_since: Mutex<Option<Instant>>,
 }
 
-impl Connection {
-    /// A caller's request is under way, so the connection must not make room for another.
-    pub fn set_busy(&self) {
-        self.idle_since.store(BUSY, Relaxed);
-    }
-
-    pub fn set_idle(&self, now: Duration) {
-        self.idle_since.store(now.as_micros() as u64, Relaxed);
-    }
-}
+type Table = Mutex<HashMap<task::Id, (Arc<Connection>, AbortHandle)>>;
 
 pub struct Connections {
-    open: Mutex<HashMap<u64, (Arc<Connection>, AbortHandle)>>,
-    next_key: AtomicU64,
+    open: Arc<Table>,
     tasks: TaskTracker,
     /// What the limit on open files leaves for connections.
-    room: usize,
+    max_files: usize,
 }
+
+/// Every connection is busy, and there may be no more.
+pub struct AllBusy;
 
 impl Connections {
     pub fn new() -> Self {
         Self {
-            open: Mutex::default(),
-            next_key: AtomicU64::new(0),
+            open: Arc::default(),
             tasks: TaskTracker::new(),
             // The rest is for plugins' files and requests.
-            room: open_file_limit() / 4 * 3,
+            max_files: open_file_limit() / 4 * 3,
         }
     }
 
@@ -74,12 +44,49 @@ impl Connections {
     }
 
     pub fn limit(&self, config: &Config) -> usize {
-        self.room.min(config.http.connections.get() as usize)
+        self.max_files.min(config.http.connections.get() as usize)
     }
 
-    pub async fn ended(&self) {
+    /// Serves a new connection on a task. At the limit, the one that has idled longest is aborted
+    /// and returned, so clients that connect and send nothing cannot keep a caller out.
+    pub fn spawn<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        peer: IpAddr,
+        config: &Config,
+        serve: impl FnOnce(Arc<Connection>) -> F,
+    ) -> Result<Option<AbortHandle>, AllBusy> {
+        let mut open = self.open.lock();
+        let mut evicted = None;
+        if open.len() >= self.limit(config) {
+            let idle = open
+                .iter()
+                .filter_map(|(id, (one, _))| Some((*id, (*one.idle_since.lock())?)));
+            let (longest, _) = idle.min_by_key(|(_, since)| *since).ok_or(AllBusy)?;
+            evicted = open.remove(&longest).map(|(_, task)| task);
+        }
+        let idle_since = Mutex::new(Some(Instant::now()));
+        let connection = Arc::new(Connection { peer, idle_since });
+        let (serving, table) = (serve(connection.clone()), self.open.clone());
+        let task = self.tasks.spawn(async move {
+            let _remove = RemoveOnDrop(table, task::id());
+            serving.await;
+        });
+        open.insert(task.id(), (connection, task.abort_handle()));
+        drop(open);
+        Ok(evicted.inspect(AbortHandle::abort))
+    }
+
+    pub async fn all_closed(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+    }
+}
+
+struct RemoveOnDrop(Arc<Table>, task::Id);
+
+impl Drop for RemoveOnDrop {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
     }
 }
 
@@ -94,156 +101,4 @@ fn open_file_limit() -> usize {
 #[cfg(not(unix))]
 fn open_file_limit() -> usize {
     usize::MAX
-}
-
-pub async fn accept_until(
-    shared: &Arc<Shared>,
-    listener: &TcpListener,
-    stop: impl Future<Output = ()>,
-) {
-    let accept = async {
-        loop {
-            match listener.accept().await {
-                Ok((stream, peer)) => {
-                    if let Some(evicted) = admit(shared, stream, peer.ip()) {
-                        // Its file is closed only once its task has run.
-                        while !evicted.is_finished() {
-                            tokio::task::yield_now().await;
-                        }
-                    }
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    sleep(Duration::from_millis(250)).await;
-                }
-            }
-        }
-    };
-    tokio::select! {
-        () = accept => {}
-        () = stop => {}
-    }
-}
-
-/// Closes the listener, but first takes the connections that the system has accepted for it.
-pub fn close(shared: &Arc<Shared>, listener: TcpListener) {
-    let Ok(listener) = listener.into_std() else {
-        return;
-    };
-    let waiting: Vec<_> = std::iter::from_fn(|| listener.accept().ok()).collect();
-    drop(listener);
-    for (stream, peer) in waiting {
-        if let Ok(stream) = stream
-            .set_nonblocking(true)
-            .and_then(|()| TcpStream::from_std(stream))
-        {
-            admit(shared, stream, peer.ip());
-        }
-    }
-}
-
-/// At the limit, the connection that has idled longest makes room, and its task is returned.
-/// So clients that connect and say nothing cannot keep a caller out.
-fn admit(shared: &Arc<Shared>, stream: TcpStream, peer: IpAddr) -> Option<AbortHandle> {
-    let (connections, config) = (&shared.connections, shared.config());
-    let mut open = connections.open.lock();
-    let mut evicted = None;
-    if open.len() >= connections.limit(&config) {
-        let idle = open
-            .iter()
-            .map(|(key, (one, _))| (one.idle_since.load(Relaxed), *key));
-        let Some((_, longest)) = idle.min().filter(|(since, _)| *since != BUSY) else {
-            drop(open);
-            reply::record_unread(
-                shared.server.catalog(),
-                &anonymous(peer),
-                RefusalReason::Busy,
-            );
-            return None;
-        };
-        evicted = open.remove(&longest).map(|(_, task)| task);
-    }
-    let connection = Arc::new(Connection {
-        peer,
-        idle_since: AtomicU64::new(0),
-        refused: AtomicBool::new(false),
-    });
-    connection.set_idle(shared.now());
-    let key = connections.next_key.fetch_add(1, Relaxed);
-    let (for_task, patience) = (
-        (shared.clone(), connection.clone()),
-        config.http.idle_timeout.0,
-    );
-    let task = connections.tasks.spawn(async move {
-        let (shared, connection) = for_task;
-        let _registered = Registered(&shared.connections, key);
-        converse(&shared, &connection, stream, patience).await;
-    });
-    open.insert(key, (connection, task.abort_handle()));
-    drop(open);
-    evicted.inspect(AbortHandle::abort)
-}
-
-struct Registered<'a>(&'a Connections, u64);
-
-impl Drop for Registered<'_> {
-    fn drop(&mut self) {
-        self.0.open.lock().remove(&self.1);
-    }
-}
-
-async fn converse(
-    shared: &Arc<Shared>,
-    connection: &Arc<Connection>,
-    mut stream: TcpStream,
-    patience: Duration,
-) {
-    let _ = stream.set_nodelay(true);
-    let ended = {
-        let answer = service_fn(|request| async move {
-            Ok::<_, !>(routes::answer(shared, connection, request).await)
-        });
-        let mut exchange = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(patience)
-                .max_buf_size(BUFFER)
-                .max_header_size(BUFFER)
-                .serve_connection(TokioIo::new(Socket::new(&mut stream, patience)), answer)
-        );
-        // A token of its own, so that connections do not contend for one lock at every poll.
-        let drain = shared.drain.child_token();
-        let drained = async {
-            drain.cancelled().await;
-            sleep(LAST_REQUEST).await;
-        };
-        tokio::select! {
-            biased;
-            ended = exchange.as_mut() => ended,
-            () = drained => {
-                exchange.as_mut().graceful_shutdown();
-                exchange.await
-            }
-        }
-    };
-    // hyper has refused the head by itself.
-    if let Err(error) = ended
-        && error.is_parse()
-    {
-        let reason = match error.is_parse_too_large() {
-            true => RefusalReason::TooLarge,
-            false => RefusalReason::BadRequest,
-        };
-        reply::record_unread(shared.server.catalog(), &anonymous(connection.peer), reason);
-        connection.refused.store(true, Relaxed);
-    }
-    // Closing with bytes unread would reset the connection, and the client would miss the reason.
-    if connection.refused.load(Relaxed) {
-        let _ = timeout(
-            LAST_BYTES,
-            tokio::io::copy(&mut stream, &mut tokio::io::sink()),
-        )
-        .await;
-    }
 }

@@ -1,361 +1,352 @@
-//! `/mcp`: reads a message, finds its session or does without one, and has it answered.
+//! `/mcp`: authenticates a request, reads its message, finds its session and has it answered.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use http::header::ALLOW;
-use http::{HeaderMap, StatusCode};
-use hyper::body::Incoming as Body;
+use http::{HeaderMap, Method, StatusCode};
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, ErrorCode, ErrorData, GetMeta, ProtocolVersion, RequestId,
-    ServerJsonRpcMessage,
+    ClientRequest, ErrorCode, ErrorData, GetMeta, ProtocolVersion, ServerJsonRpcMessage,
 };
-use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::sync::CancellationToken;
 
-use super::accounts::{Account, SMALL, UNREAD_BYTES, Visit};
-use super::body::{self, Parsed};
-use super::challenge;
+use super::auth::Principal;
+use super::connections::Connection;
 use super::headers::{self, SESSION, TRACEPARENT, VERSION};
 use super::oauth::Rejection;
-use super::reply::{self, Refusal, Response};
-use super::sessions::Lease;
-use super::stream::{self, Answer, Kind, Mailbox};
+use super::refusal::{REFUSED, Refusal};
+use super::sessions::SessionGuard;
+use super::state::Shared;
+use super::stream::{self, EventQueue};
+use super::usage::{MAX_UNREAD_BYTES, Usage};
+use super::{body, challenge};
 use crate::catalog::RefusalReason;
-use crate::mcp::message::{self, Batch, Incoming};
+use crate::mcp::admission::SMALL_BYTES;
+use crate::mcp::message::{self, Incoming, Reply};
 use crate::mcp::{Origin, Session, random_id};
 use crate::policy::{Config, Size};
 
 /// A session keeps what `initialize` said.
-const LARGEST_INITIALIZE: usize = 1 << 20;
+const MAX_INITIALIZE_BYTES: usize = 1 << 20;
 
-/// A token is checked again if the body comes this long after the head, since it may be gone.
+/// If the body comes this long after the head, the token is checked again in case it was revoked.
 const LATE_BODY: Duration = Duration::from_millis(1);
 
-/// Where a message is handled.
-enum Place {
-    /// A request of 2026-07-28, which carries all that it needs.
-    Alone,
-    /// An older client that sent no session id.
-    Assumed(&'static ProtocolVersion),
-    Within(Lease),
-}
-
-pub async fn post(
-    visit: Visit,
-    config: &Config,
-    headers: &HeaderMap,
-    body: Body,
+pub async fn serve(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
 ) -> Result<Response, Refusal> {
-    let media =
-        headers::check_content_type(headers).and_then(|()| headers::accepts_stream(headers));
-    let has_stream = match media {
-        Ok(has_stream) => has_stream,
-        Err(refusal) => return Err(body::refuse(&visit.shared, body, |_| refusal).await),
-    };
-    let admitted = Instant::now();
-    let parsed = body::parse(body, &visit.pass.account, config.http.idle_timeout).await?;
-    let Parsed {
-        incoming,
-        weight,
-        room,
-    } = parsed;
-
-    let catalog = visit.shared.server.catalog();
-    let refuse = |refusal: Refusal| refusal.answering(&incoming, catalog);
-    if admitted.elapsed() > LATE_BODY && !visit.shared.gate.still_admits(&visit.shared, &visit.pass)
-    {
-        let lapsed = Rejection::Invalid("the token lapsed while the request was arriving");
-        return Err(refuse(challenge::refusal(
-            &visit.shared,
-            config,
-            lapsed,
-            None,
-        )));
-    }
-
-    let (request, count) = match &incoming {
-        Incoming::One(ClientJsonRpcMessage::Request(request)) => (Some(request), 1),
-        // A caller over their rate may still cancel and answer.
-        Incoming::One(_) => (None, 0),
-        Incoming::Batch(batch) => (None, requests_in(batch, headers).map_err(refuse)?),
-        Incoming::Refused(error) => {
-            visit.spend(1)?;
-            reply::record_unread(catalog, &visit.pass.caller.id, RefusalReason::BadRequest);
-            return Ok(reply::whole(
-                StatusCode::BAD_REQUEST,
-                reply::JSON,
-                json(error),
-            ));
+    let (mut head, body) = request.into_parts();
+    let principal = match shared.auth.authenticate(&head.headers).await {
+        Ok(principal) => principal,
+        Err(rejection) => {
+            let message = body::peek(body).await;
+            let refusal = challenge::refusal(&shared, rejection, message.as_ref());
+            return Err(refusal.with_message(message));
         }
     };
-    let id = request.map(|request| request.id.clone());
-    let request = request.map(|request| &request.request);
-    let place = visit
-        .spend(count)
-        .and_then(|()| place(&visit, config, headers, request));
-    let place = place.map_err(refuse)?;
-    challenge::check_scopes(&visit, config, &incoming).map_err(refuse)?;
-
-    let opens = matches!(request, Some(ClientRequest::InitializeRequest(_)));
-    if opens && weight > LARGEST_INITIALIZE {
-        let why = format!(
-            "initialize may be at most {}",
-            Size(LARGEST_INITIALIZE as u64)
-        );
-        return Err(refuse(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why)));
-    }
-    if subscribes(&incoming)
-        && let Some(id) = headers::single(headers, &SESSION)?
-    {
-        let Visit { shared, pass, .. } = &visit;
-        shared.sessions.grow(id, &pass.caller, weight, &config.http);
-    }
-    let kind = match request {
-        Some(ClientRequest::SubscriptionsListenRequest(_)) => {
-            headers::require_stream(headers).map_err(refuse)?;
-            Kind::Listening
+    let caller = principal.caller.clone();
+    let connection = head.extensions.remove().expect("`routes` adds it");
+    let open = OpenRequest::begin(shared, principal, connection, head.headers);
+    let response = match (open, head.method) {
+        (Err(refusal), _) => Err(refusal.with_message(body::peek(body).await)),
+        (Ok(open), Method::POST) => open.post(body).await,
+        (Ok(open), Method::GET) => open.get().await,
+        (Ok(open), Method::DELETE) => open.delete(),
+        (Ok(_), _) => {
+            let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "MCP messages go by POST");
+            Err(refusal.with_header(ALLOW, "POST, GET, DELETE"))
         }
-        _ => Kind::Call,
     };
-    let session = match &place {
-        Place::Within(held) => held.session.clone(),
-        Place::Alone | Place::Assumed(_) => Session::new(visit.shared.server.clone()),
-    };
-    if let Place::Assumed(version) = place
-        && !opens
-    {
-        session.assume(version.clone());
-    }
-    let opened = opens.then(|| {
-        (
-            session.clone(),
-            visit.shared.clone(),
-            visit.pass.caller.clone(),
-        )
-    });
-    let mailbox = Mailbox::new(&visit, has_stream);
-    let exchange = Exchange {
-        origin: origin(&visit, &mailbox, headers),
-        account: visit.pass.account.clone(),
-        id: id.clone(),
-        session,
-        place,
-        _room: room,
-    };
-    let response = stream::respond(visit, mailbox, Box::pin(exchange.run(incoming)), kind).await;
-    let mut response = response.unwrap_or_else(|| match id {
-        // It was cancelled: a stream that ends with no reply. Plain JSON has to say something.
-        Some(_) if has_stream => reply::whole(StatusCode::OK, reply::EVENT_STREAM, ""),
-        Some(id) => {
-            let error = ErrorData::new(reply::REFUSED, "the request was cancelled", None);
-            let error = ServerJsonRpcMessage::error(error, Some(id));
-            reply::whole(StatusCode::OK, reply::JSON, json(&error))
-        }
-        None => reply::empty(StatusCode::ACCEPTED),
-    });
-    if let Some((session, shared, caller)) = opened
-        && session.version().is_some()
-    {
-        let id = random_id();
-        response
-            .headers_mut()
-            .insert(&SESSION, id.parse().expect("hex fits a header"));
-        shared
-            .sessions
-            .open(id, session, weight, &caller, &config.http);
-    }
-    Ok(response)
+    response.map_err(|refusal| refusal.with_caller(&caller.id))
 }
 
-/// Whether the message leaves something behind in its session.
-fn subscribes(incoming: &Incoming) -> bool {
-    let is_subscription = |message: &ClientJsonRpcMessage| matches!(message, ClientJsonRpcMessage::Request(one) if one.request.method() == "resources/subscribe");
-    match incoming {
-        Incoming::One(message) => is_subscription(message),
-        Incoming::Batch(batch) => batch.messages().any(is_subscription),
-        Incoming::Refused(_) => false,
+/// Which session handles a message.
+enum Mode {
+    /// 2026-07-28, where a request carries all that it needs.
+    Stateless,
+    Initialize,
+    /// An older client that sent no session id.
+    WithoutSession(&'static ProtocolVersion),
+    InSession(SessionGuard),
+}
+
+/// An authenticated request. It counts as open until its reply is ready or its stream ends.
+struct OpenRequest {
+    shared: Arc<Shared>,
+    config: Arc<Config>,
+    principal: Arc<Principal>,
+    connection: Arc<Connection>,
+    headers: HeaderMap,
+}
+
+impl Drop for OpenRequest {
+    fn drop(&mut self) {
+        self.principal.usage.open_requests.fetch_sub(1, Relaxed);
+        *self.connection.idle_since.lock() = Some(Instant::now());
     }
 }
 
-/// Counts a batch's requests, none of which may bring a version of its own past the checks.
-fn requests_in(batch: &Batch, headers: &HeaderMap) -> Result<u32, Refusal> {
-    let mut count = 0;
-    for message in batch.messages() {
-        if let ClientJsonRpcMessage::Request(member) = message {
-            if let Some(declared) = member.request.get_meta().protocol_version() {
-                headers::expect(headers, &VERSION, Some(declared.as_str()))?;
-            }
-            count += 1;
-        }
-    }
-    Ok(count)
-}
-
-/// Tells the eras apart, and checks the headers that the request's era has.
-fn place(
-    visit: &Visit,
-    config: &Config,
-    headers: &HeaderMap,
-    request: Option<&ClientRequest>,
-) -> Result<Place, Refusal> {
-    let header = headers::single(headers, &VERSION)?;
-    if let Some(request) = request {
-        if matches!(request, ClientRequest::InitializeRequest(_)) {
-            // It negotiates, so any version will do.
-            headers::check_routing(headers, request, false)?;
-            return Ok(Place::Assumed(&ProtocolVersion::V_2025_03_26));
-        }
-        let meta = request.get_meta();
-        let declared = meta.protocol_version();
-        if let Some(declared) = &declared {
-            headers::expect(headers, &VERSION, Some(declared.as_str()))?;
-        }
-        let is_alone = matches!(request, ClientRequest::DiscoverRequest(_))
-            || !header
-                .map(headers::known_version)
-                .transpose()?
-                .is_none_or(ProtocolVersion::has_initialize);
-        if is_alone {
-            let missing = meta.missing_required_keys(&ProtocolVersion::V_2026_07_28);
-            if !missing.is_empty() {
-                let why = format!(
-                    "the request's _meta lacks a valid {}",
-                    missing.join(" and ")
-                );
-                return Err(Refusal::of(
-                    StatusCode::BAD_REQUEST,
-                    ErrorData::invalid_params(why, None),
-                ));
-            }
-            headers::check_routing(headers, request, true)?;
-            check_parameters(visit, headers, request)?;
-            return Ok(Place::Alone);
-        }
-        headers::check_routing(headers, request, false)?;
-    }
-    let version = header.map_or(Ok(&ProtocolVersion::V_2025_03_26), headers::known_version)?;
-    if !version.has_initialize() {
-        return Ok(Place::Alone);
-    }
-    Ok(session(visit, config, headers)?.map_or(Place::Assumed(version), Place::Within))
-}
-
-fn check_parameters(
-    visit: &Visit,
-    headers: &HeaderMap,
-    request: &ClientRequest,
-) -> Result<(), Refusal> {
-    let ClientRequest::CallToolRequest(call) = request else {
-        return Ok(());
-    };
-    let snapshot = visit.shared.server.catalog().snapshot();
-    let tool = snapshot.tool(&call.params.name, &visit.pass.caller);
-    match tool.and_then(|tool| tool.descriptor.get("inputSchema")) {
-        Some(schema) => {
-            let arguments = message::arguments(request).map(|json| json.root());
-            headers::check_parameters(headers, schema, arguments)
-        }
-        None => Ok(()),
-    }
-}
-
-fn no_such_session() -> Refusal {
-    Refusal::new(
-        StatusCode::NOT_FOUND,
-        "there is no such session; send initialize to open another",
-    )
-}
-
-fn session(visit: &Visit, config: &Config, headers: &HeaderMap) -> Result<Option<Lease>, Refusal> {
-    let Visit { shared, pass, .. } = visit;
-    let find = |id| {
-        shared
-            .sessions
-            .find(id, &pass.caller, &config.http)
-            .ok_or_else(no_such_session)
-    };
-    headers::single(headers, &SESSION)?.map(find).transpose()
-}
-
-fn origin(visit: &Visit, mailbox: &Arc<Mailbox>, headers: &HeaderMap) -> Origin {
-    let traceparent = headers
-        .get(&TRACEPARENT)
-        .and_then(|value| value.to_str().ok());
-    Origin {
-        caller: visit.pass.caller.clone(),
-        outlet: mailbox.clone(),
-        traceparent: traceparent.map(String::from),
-    }
-}
-
-fn json(message: &ServerJsonRpcMessage) -> Vec<u8> {
-    let mut json = Vec::with_capacity(256);
-    message::write(message, &mut json);
-    json
-}
-
-/// All that one POST holds until it is answered.
-struct Exchange {
-    session: Arc<Session>,
-    place: Place,
-    origin: Origin,
-    account: Arc<Account>,
-    id: Option<RequestId>,
-    _room: Option<OwnedSemaphorePermit>,
-}
-
-impl Exchange {
-    async fn run(self, incoming: Incoming) -> Option<Answer> {
-        let (session, origin) = (self.session, self.origin);
-        let is_alone = matches!(self.place, Place::Alone);
-        let handled = async move {
-            Some(match incoming {
-                Incoming::One(message) => {
-                    let reply = session.handle(message, origin).await?;
-                    let status = is_alone.then(|| status_of(&reply.message));
-                    (status.unwrap_or_default(), reply.to_vec())
-                }
-                Incoming::Batch(batch) => {
-                    let status = if session.has_batches() {
-                        StatusCode::OK
-                    } else {
-                        StatusCode::BAD_REQUEST
-                    };
-                    (status, session.handle_batch(batch, origin).await?)
-                }
-                Incoming::Refused(error) => (StatusCode::BAD_REQUEST, json(&error)),
-            })
+impl OpenRequest {
+    fn begin(
+        shared: Arc<Shared>,
+        principal: Arc<Principal>,
+        connection: Arc<Connection>,
+        headers: HeaderMap,
+    ) -> Result<Self, Refusal> {
+        let others = principal.usage.open_requests.fetch_add(1, Relaxed);
+        *connection.idle_since.lock() = None;
+        let open = Self {
+            config: shared.config(),
+            shared,
+            principal,
+            connection,
+            headers,
         };
-        let (mut status, mut reply) = match &self.place {
-            Place::Within(held) => held.ended.run_until_cancelled(handled).await.flatten()?,
-            Place::Alone | Place::Assumed(_) => handled.await?,
-        };
-        if reply.len() > SMALL && self.account.is_behind() {
+        let share = open.shared.connections.limit(&open.config).div_ceil(2);
+        if others >= share {
             let why = format!(
-                "the request was carried out, but its reply was dropped: you have left {} of replies unread",
-                Size(UNREAD_BYTES as u64)
+                "you have {share} requests and streams open, which is your half of http.connections"
             );
-            let error = ErrorData::new(reply::REFUSED, why, None);
-            (status, reply) = (
-                StatusCode::OK,
-                json(&ServerJsonRpcMessage::error(error, self.id)),
-            );
+            let refusal = Refusal::new(StatusCode::TOO_MANY_REQUESTS, why);
+            return Err(refusal.retry_after(Duration::from_secs(1)));
         }
-        drop(self._room);
-        Some(Answer {
-            status,
-            json: self.account.owe(reply),
+        Ok(open)
+    }
+
+    async fn post(self, body: Body) -> Result<Response, Refusal> {
+        let can_stream = match headers::check_media_types(&self.headers) {
+            Ok(can_stream) => can_stream,
+            Err(refusal) => return Err(refusal.with_message(body::peek(body).await)),
+        };
+        let (usage, authenticated) = (self.principal.usage.clone(), Instant::now());
+        let (incoming, size, reservation) =
+            body::parse(body, &usage, self.config.http.idle_timeout).await?;
+        let mode = match self.check(&incoming, size, authenticated) {
+            Ok(mode) => mode,
+            Err(refusal) => return Err(refusal.with_message(Some(incoming))),
+        };
+        let session = match &mode {
+            Mode::InSession(guard) => guard.session.clone(),
+            _ => Session::new(self.shared.server.clone()),
+        };
+        if let Mode::WithoutSession(version) = mode {
+            session.assume(version.clone());
+        }
+        let id = incoming.as_request().map(|request| request.id.clone());
+        let is_listening = is_listen(&incoming);
+        let events = EventQueue::new(usage.clone(), can_stream);
+        let origin = self.origin(&events.0);
+        let opening = matches!(mode, Mode::Initialize)
+            .then(|| (self.shared.clone(), session.clone(), origin.caller.clone()));
+        let work = Box::pin(async move {
+            let _reservation = reservation;
+            answer(session, incoming, origin, mode, usage).await
+        });
+        // A call gets its result even if its token lapses meanwhile. A subscription ends.
+        let may_continue = move || !is_listening || self.is_still_authorised();
+        let mut response = match (stream::respond(events, work, may_continue).await, id) {
+            (Some(response), _) => response,
+            (None, None) => StatusCode::ACCEPTED.into_response(),
+            // It was cancelled: a stream that ends with no reply. Plain JSON has to say something.
+            (None, Some(_)) if can_stream => stream::stream_response(futures::stream::empty()),
+            (None, id) => {
+                let error = ErrorData::new(REFUSED, "the request was cancelled", None);
+                stream::json_response(StatusCode::OK, Reply::error(error, id).to_vec())
+            }
+        };
+        if let Some((shared, session, caller)) = opening
+            && session.version().is_some()
+        {
+            let (id, config) = (random_id(), shared.config());
+            let header = id.parse().expect("hex fits a header");
+            response.headers_mut().insert(&SESSION, header);
+            (shared.sessions).open(id, session, size, caller, &config.http);
+        }
+        Ok(response)
+    }
+
+    /// Every reason to refuse a message once it has been read.
+    fn check(&self, incoming: &Incoming, size: usize, began: Instant) -> Result<Mode, Refusal> {
+        if began.elapsed() > LATE_BODY && !self.is_still_authorised() {
+            let lapsed = Rejection::Invalid("the token lapsed while the request was arriving");
+            return Err(challenge::refusal(&self.shared, lapsed, None));
+        }
+        if let Incoming::Refused(_) = incoming {
+            return self.check_rate(1).map(|()| Mode::Stateless);
+        }
+        // Only requests count, so a caller over their rate may still cancel and answer.
+        self.check_rate(incoming.requests().count())?;
+        let mode = self.mode(incoming)?;
+        challenge::check_scopes(&self.shared, &self.principal, incoming)?;
+        if is_listen(incoming) {
+            headers::require_stream(&self.headers)?;
+        }
+        let subscribes = |one: &message::Request| one.request.method() == "resources/subscribe";
+        match &mode {
+            Mode::Initialize if size > MAX_INITIALIZE_BYTES => {
+                let limit = Size(MAX_INITIALIZE_BYTES as u64);
+                let why = format!("initialize may be at most {limit}");
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+            }
+            Mode::InSession(guard) if incoming.requests().any(subscribes) => {
+                self.shared.sessions.grow(guard, size, &self.config.http);
+            }
+            _ => {}
+        }
+        Ok(mode)
+    }
+
+    fn is_still_authorised(&self) -> bool {
+        self.shared.auth.still_accepts(&self.principal)
+    }
+
+    fn check_rate(&self, requests: usize) -> Result<(), Refusal> {
+        let Some(rate) = self.principal.rate else {
+            return Ok(());
+        };
+        let limiter = &self.principal.usage.admission.rate;
+        limiter.take(rate, requests as u32).map_err(|wait| {
+            let why = format!("you are over your rate limit of {rate}");
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
+                .with_reason(RefusalReason::RateLimited)
+                .retry_after(wait)
         })
     }
+
+    /// Finds the message's protocol version, and checks the headers that this version has.
+    fn mode(&self, incoming: &Incoming) -> Result<Mode, Refusal> {
+        let headers = &self.headers;
+        let header = headers::single(headers, &VERSION)?;
+        let request = incoming.as_request().map(|one| &one.request);
+        if let Some(request @ ClientRequest::InitializeRequest(_)) = request {
+            // It negotiates, so any version will do.
+            return headers::check_routing(headers, request, false).map(|()| Mode::Initialize);
+        }
+        for one in incoming.requests() {
+            if let Some(declared) = one.request.get_meta().protocol_version() {
+                headers::expect(headers, &VERSION, Some(declared.as_str()))?;
+            }
+        }
+        let version = header.map_or(Ok(&ProtocolVersion::V_2025_03_26), headers::known_version)?;
+        let is_discover = matches!(request, Some(ClientRequest::DiscoverRequest(_)));
+        if is_discover || !version.has_initialize() {
+            request.map_or(Ok(()), |request| self.check_stateless(request))?;
+            return Ok(Mode::Stateless);
+        }
+        if let Some(request) = request {
+            headers::check_routing(headers, request, false)?;
+        }
+        let session = self.session()?;
+        Ok(session.map_or(Mode::WithoutSession(version), Mode::InSession))
+    }
+
+    fn check_stateless(&self, request: &ClientRequest) -> Result<(), Refusal> {
+        let meta = request.get_meta();
+        let missing = meta.missing_required_keys(&ProtocolVersion::V_2026_07_28);
+        if !missing.is_empty() {
+            let keys = missing.join(" and ");
+            let why = format!("the request's _meta lacks a valid {keys}");
+            let error = ErrorData::invalid_params(why, None);
+            return Err(Refusal::of(StatusCode::BAD_REQUEST, error));
+        }
+        headers::check_routing(&self.headers, request, true)?;
+        let snapshot = self.shared.server.catalog().snapshot();
+        if let ClientRequest::CallToolRequest(call) = request
+            && let Some(tool) = snapshot.tool(&call.params.name, &self.principal.caller)
+            && let Some(schema) = tool.descriptor.get("inputSchema")
+        {
+            let arguments = message::arguments(request).map(|json| json.root());
+            headers::check_parameters(&self.headers, schema, arguments)?;
+        }
+        Ok(())
+    }
+
+    fn session(&self) -> Result<Option<SessionGuard>, Refusal> {
+        let (sessions, caller) = (&self.shared.sessions, &self.principal.caller);
+        let id = headers::single(&self.headers, &SESSION)?;
+        let found = id.map(|id| sessions.find(id, caller, &self.config.http));
+        found.map(|one| one.ok_or_else(no_such_session)).transpose()
+    }
+
+    fn origin(&self, events: &Arc<EventQueue>) -> Origin {
+        let traceparent = self.headers.get(&TRACEPARENT);
+        Origin {
+            caller: self.principal.caller.clone(),
+            admission: self.principal.usage.admission.clone(),
+            outlet: events.clone(),
+            traceparent: traceparent.and_then(|value| Some(value.to_str().ok()?.into())),
+        }
+    }
+
+    /// Opens a session's stream of change notifications, in place of any earlier one.
+    async fn get(self) -> Result<Response, Refusal> {
+        let guard = self.session()?.ok_or_else(needs_session)?;
+        headers::require_stream(&self.headers)?;
+        self.check_rate(1)?;
+        let events = EventQueue::new(self.principal.usage.clone(), true);
+        // Some proxies and clients pass on the head only with the first bytes.
+        events.0.push(stream::COMMENT.into());
+        let changes = guard.session.clone().push_changes(self.origin(&events.0));
+        let ended = guard.replace_stream();
+        let work = Box::pin(async move {
+            let _guard = guard;
+            ended.run_until_cancelled(changes).await;
+            None
+        });
+        let response = stream::respond(events, work, move || self.is_still_authorised()).await;
+        Ok(response.expect("the comment opens a stream"))
+    }
+
+    fn delete(self) -> Result<Response, Refusal> {
+        let id = headers::single(&self.headers, &SESSION)?.ok_or_else(needs_session)?;
+        match self.shared.sessions.close(id, &self.principal.caller) {
+            true => Ok(StatusCode::OK.into_response()),
+            false => Err(no_such_session()),
+        }
+    }
+}
+
+async fn answer(
+    session: Arc<Session>,
+    incoming: Incoming,
+    origin: Origin,
+    mode: Mode,
+    usage: Arc<Usage>,
+) -> Option<(StatusCode, Bytes)> {
+    let is_one_message = matches!(incoming, Incoming::One(_));
+    let reply = session.handle(incoming, origin);
+    let reply = match &mode {
+        Mode::InSession(guard) => guard.ended.run_until_cancelled(reply).await??,
+        _ => reply.await?,
+    };
+    let status = match &reply {
+        // A malformed message, or a batch in a version that has none.
+        Reply::One(..) if !is_one_message => StatusCode::BAD_REQUEST,
+        Reply::One(ServerJsonRpcMessage::Error(one), _) if matches!(mode, Mode::Stateless) => {
+            status_of(one.error.code)
+        }
+        _ => StatusCode::OK,
+    };
+    let json = reply.to_vec();
+    Some(if json.len() <= SMALL_BYTES {
+        (status, json.into())
+    } else if usage.has_too_much_unread() {
+        let limit = Size(MAX_UNREAD_BYTES as u64);
+        let why = format!("you have left {limit} of replies unread");
+        (StatusCode::OK, reply.dropped(REFUSED, &why).to_vec().into())
+    } else {
+        (status, usage.track_unread(json))
+    })
 }
 
 /// From 2026-07-28 some errors have a status of their own.
-fn status_of(reply: &ServerJsonRpcMessage) -> StatusCode {
-    let ServerJsonRpcMessage::Error(failure) = reply else {
-        return StatusCode::OK;
-    };
-    match failure.error.code {
+fn status_of(code: ErrorCode) -> StatusCode {
+    match code {
         ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
         ErrorCode::UNSUPPORTED_PROTOCOL_VERSION | ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => {
             StatusCode::BAD_REQUEST
@@ -364,33 +355,17 @@ fn status_of(reply: &ServerJsonRpcMessage) -> StatusCode {
     }
 }
 
+fn is_listen(incoming: &Incoming) -> bool {
+    let request = incoming.as_request().map(|one| &one.request);
+    matches!(request, Some(ClientRequest::SubscriptionsListenRequest(_)))
+}
+
+fn no_such_session() -> Refusal {
+    let why = "there is no such session; send initialize to open another";
+    Refusal::new(StatusCode::NOT_FOUND, why)
+}
+
 fn needs_session() -> Refusal {
     let why = "MCP messages go by POST; GET and DELETE are for a session, named in Mcp-Session-Id";
-    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why).with(ALLOW, "POST")
-}
-
-/// Opens a session's stream of change notifications, in place of any earlier one.
-pub fn get(visit: Visit, config: &Config, headers: &HeaderMap) -> Result<Response, Refusal> {
-    let held = session(&visit, config, headers)?.ok_or_else(needs_session)?;
-    headers::require_stream(headers)?;
-    visit.spend(1)?;
-    let over: CancellationToken = held.ended.child_token();
-    *held.listener.lock() = Some(over.clone().drop_guard());
-    let mailbox = Mailbox::new(&visit, true);
-    let origin = origin(&visit, &mailbox, headers);
-    let work = async move {
-        over.run_until_cancelled(held.session.clone().push_changes(origin))
-            .await;
-        drop(held);
-        None
-    };
-    Ok(stream::listen(visit, mailbox, Box::pin(work)))
-}
-
-pub fn delete(visit: &Visit, headers: &HeaderMap) -> Result<Response, Refusal> {
-    let id = headers::single(headers, &SESSION)?.ok_or_else(needs_session)?;
-    match visit.shared.sessions.close(id, &visit.pass.caller) {
-        true => Ok(reply::empty(StatusCode::OK)),
-        false => Err(no_such_session()),
-    }
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why).with_header(ALLOW, "POST")
 }

@@ -8,9 +8,12 @@ use base64::Engine;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, StatusCode};
 use rmcp::model::{ClientRequest, ErrorData, ProtocolVersion};
+use rmcp::transport::common::http_header::{
+    BASE64_HEADER_PREFIX, BASE64_HEADER_SUFFIX, EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE,
+};
 use serde_json::Value;
 
-use super::reply::{EVENT_STREAM, JSON, Refusal};
+use super::refusal::Refusal;
 use crate::json::{Kind, Node};
 use crate::policy::text::clipped;
 
@@ -20,7 +23,7 @@ pub static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 static NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-pub fn mismatch(why: String) -> Refusal {
+fn mismatch(why: String) -> Refusal {
     Refusal::of(
         StatusCode::BAD_REQUEST,
         ErrorData::header_mismatch(why, None),
@@ -60,7 +63,7 @@ fn essence(media_type: &str) -> &str {
 ///
 /// A client that names neither takes anything. One that names JSON and a wildcard, as axios does
 /// by itself, means to read JSON.
-pub fn accepts_stream(headers: &HeaderMap) -> Result<bool, Refusal> {
+fn accepts_stream(headers: &HeaderMap) -> Result<bool, Refusal> {
     let lines = headers.get_all(ACCEPT).iter();
     let ranges = lines
         .filter_map(|line| line.to_str().ok())
@@ -69,10 +72,10 @@ pub fn accepts_stream(headers: &HeaderMap) -> Result<bool, Refusal> {
     for range in ranges {
         let is = |kind: &str| essence(range).eq_ignore_ascii_case(kind);
         let is_wanted = !range.split(';').skip(1).any(is_zero_weight);
-        if is(EVENT_STREAM) {
+        if is(EVENT_STREAM_MIME_TYPE) {
             stream = Some(is_wanted);
         }
-        json |= is_wanted && (is(JSON) || is("application/*"));
+        json |= is_wanted && (is(JSON_MIME_TYPE) || is("application/*"));
         anything |= is_wanted && is("*/*");
     }
     match stream {
@@ -91,7 +94,7 @@ fn is_zero_weight(parameter: &str) -> bool {
     weight.is_some_and(|weight| weight.parse() == Ok(0.0_f32))
 }
 
-/// For what is nothing but a stream.
+/// For a request whose response can only be a stream.
 pub fn require_stream(headers: &HeaderMap) -> Result<(), Refusal> {
     match accepts_stream(headers)? {
         true => Ok(()),
@@ -104,12 +107,12 @@ fn not_acceptable() -> Refusal {
     Refusal::new(StatusCode::NOT_ACCEPTABLE, why)
 }
 
-pub fn check_content_type(headers: &HeaderMap) -> Result<(), Refusal> {
-    match headers
-        .get(CONTENT_TYPE)
-        .and_then(|kind| kind.to_str().ok())
-    {
-        Some(kind) if essence(kind).eq_ignore_ascii_case(JSON) => Ok(()),
+/// Checks a POST's `Content-Type` and `Accept`, and says whether its reply may be a stream.
+pub fn check_media_types(headers: &HeaderMap) -> Result<bool, Refusal> {
+    match headers.get(CONTENT_TYPE).map(|kind| kind.to_str()) {
+        Some(Ok(kind)) if essence(kind).eq_ignore_ascii_case(JSON_MIME_TYPE) => {
+            accepts_stream(headers)
+        }
         _ => Err(Refusal::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the header `Content-Type: application/json`",
@@ -142,8 +145,8 @@ fn decoded<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'
         return Ok(None);
     };
     let Some(wrapped) = value
-        .strip_prefix("=?base64?")
-        .and_then(|rest| rest.strip_suffix("?="))
+        .strip_prefix(BASE64_HEADER_PREFIX)
+        .and_then(|rest| rest.strip_suffix(BASE64_HEADER_SUFFIX))
     else {
         return Ok(Some(value.into()));
     };

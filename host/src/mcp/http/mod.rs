@@ -1,34 +1,35 @@
 //! Streamable HTTP.
 //!
-//! A request passes `routes` (host, origin, path), `gate` (who calls), `accounts` (what they may
-//! use) and `endpoint` (which session), and is then answered on its connection's own task.
+//! A request passes `listener` (its connection), `routes` (host, origin, path) and `endpoint`
+//! (caller, limits, session), and is answered on its connection's own task. The other files serve
+//! those three, and import none of them.
 
-mod accounts;
-mod asked;
+mod auth;
 mod body;
 mod challenge;
 mod connections;
 mod endpoint;
-mod gate;
 mod headers;
+mod listener;
 mod oauth;
-mod reply;
+mod refusal;
 mod routes;
 mod sessions;
-mod socket;
+mod state;
 mod stream;
+mod usage;
 
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use self::listener::Acceptor;
+use self::state::Shared;
 use super::{Server, stop_signal};
 use crate::home::Home;
 use crate::home::records::tokens::Token;
@@ -39,38 +40,6 @@ pub struct Options {
     /// `HOST:PORT`, or a port alone for loopback.
     pub address: String,
     pub no_auth: bool,
-}
-
-/// What all connections share.
-struct Shared {
-    server: Arc<Server>,
-    /// The endpoint's address where `http.url` names no other.
-    own_url: Url,
-    gate: gate::Gate,
-    sessions: sessions::Sessions,
-    connections: connections::Connections,
-    /// Set at the first signal, and fails `/readyz`.
-    leaving: AtomicBool,
-    /// Set once the listener is closed. From then on each reply ends its connection.
-    draining: AtomicBool,
-    /// Fires just after `draining` is set.
-    drain: CancellationToken,
-    started: Instant,
-}
-
-impl Shared {
-    fn config(&self) -> Arc<Config> {
-        self.server.catalog().snapshot().config.clone()
-    }
-
-    /// The time since the server started.
-    fn now(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    fn public_url<'a>(&'a self, config: &'a Config) -> &'a Url {
-        config.http.url.as_ref().map_or(&self.own_url, |url| &url.0)
-    }
 }
 
 /// Serves until SIGTERM or SIGINT, and returns once the calls in flight have ended.
@@ -99,48 +68,44 @@ pub async fn serve(server: Arc<Server>, home: Home, options: Options) -> anyhow:
         tracing::warn!("OAuth clients will refuse {own_url}: set http.url to the address they use");
     }
     telemetry::start_traces();
+    tracing::info!("listening on {own_url}");
     let shared = Arc::new(Shared {
+        auth: auth::Authenticator::new(server.catalog().clone(), home, own_url, options.no_auth),
         server,
-        own_url,
-        gate: gate::Gate::new(home, options.no_auth),
         sessions: sessions::Sessions::default(),
         connections: connections::Connections::new(),
-        leaving: AtomicBool::new(false),
-        draining: AtomicBool::new(false),
-        drain: CancellationToken::new(),
-        started: Instant::now(),
+        is_stopping: AtomicBool::new(false),
     });
-    tracing::info!("listening on {}", shared.own_url);
-
-    connections::accept_until(&shared, &listener, stop).await;
+    let acceptor = Acceptor::new(shared.clone());
     tokio::select! {
-        () = drain(&shared, listener) => {}
+        () = acceptor.accept(&listener) => {}
+        () = stop => {}
+    }
+    tokio::select! {
+        () = drain(&shared, &acceptor, listener) => {}
         () = stop_signal() => tracing::warn!("stopping now, at a second signal"),
     }
     Ok(())
 }
 
-async fn drain(shared: &Arc<Shared>, listener: TcpListener) {
+async fn drain(shared: &Shared, acceptor: &Acceptor, listener: TcpListener) {
     let config = shared.config();
-    shared.leaving.store(true, Ordering::Relaxed);
+    shared.is_stopping.store(true, Ordering::Relaxed);
     tracing::info!("draining: calls in flight may finish");
     if let Some(Time(delay)) = config.http.drain_delay {
-        connections::accept_until(shared, &listener, tokio::time::sleep(delay)).await;
+        let _ = tokio::time::timeout(delay, acceptor.accept(&listener)).await;
     }
-    // In this order a proxy that is told to close a connection finds the port shut, which it retries.
-    connections::close(shared, listener);
-    shared.draining.store(true, Ordering::Relaxed);
-    shared.drain.cancel();
+    acceptor.close(listener);
     shared.server.close();
-    let patience = config.http.drain_timeout;
+    let limit = config.http.drain_timeout;
     let ended = async {
-        shared.connections.ended().await;
+        shared.connections.all_closed().await;
         // Nobody can collect their results now, but work that is cut off would be left half done.
         shared.server.running_tasks.close();
         shared.server.running_tasks.wait().await;
     };
-    if tokio::time::timeout(patience.0, ended).await.is_err() {
-        tracing::warn!("cancelled the calls that outlasted http.drain_timeout = \"{patience}\"");
+    if tokio::time::timeout(limit.0, ended).await.is_err() {
+        tracing::warn!("cancelled the calls that outlasted http.drain_timeout = \"{limit}\"");
     }
 }
 

@@ -11,7 +11,8 @@ use std::fmt;
 
 use rmcp::ErrorData;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientResult, CustomResult, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientRequest, ClientResult, CustomResult, JsonRpcRequest, RequestId,
+    ServerJsonRpcMessage,
 };
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -19,7 +20,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use methods::arguments;
-pub use write::{Reply, Verbatim, tool_result, write};
+pub use write::{MAX_BATCH_REPLY_BYTES, Reply, Verbatim, tool_result, write};
 
 use self::methods::Params;
 use crate::json::{self, Json};
@@ -38,28 +39,45 @@ const MAX_BATCH: usize = 100;
 )]
 pub enum Incoming {
     One(ClientJsonRpcMessage),
-    Batch(Batch),
+    /// The members of a JSON array, none of which is itself a batch.
+    Batch(Vec<Incoming>),
     /// The error to reply with.
     Refused(ServerJsonRpcMessage),
 }
 
-/// The members of a JSON array, none of which is itself a batch.
-#[derive(Debug)]
-pub struct Batch(pub(super) Vec<Incoming>);
+pub type Request = JsonRpcRequest<ClientRequest>;
 
-impl Batch {
-    /// The members that are well-formed.
-    pub fn messages(&self) -> impl Iterator<Item = &ClientJsonRpcMessage> {
-        self.0.iter().filter_map(|member| match member {
-            Incoming::One(message) => Some(message),
+impl Incoming {
+    /// The message itself if it is a request, or the requests in a batch.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let members = match self {
+            Self::Batch(members) => members,
+            one => std::slice::from_ref(one),
+        };
+        members.iter().filter_map(Self::as_request)
+    }
+
+    pub fn as_request(&self) -> Option<&Request> {
+        match self {
+            Self::One(ClientJsonRpcMessage::Request(request)) => Some(request),
             _ => None,
-        })
+        }
+    }
+}
+
+/// About how much memory a message takes from being parsed until it is answered.
+pub fn parsed_size(json: &[u8]) -> usize {
+    let values = memchr::memchr3_iter(b',', b':', b'[', json).count();
+    let size = json.len() + values * size_of::<Value>();
+    match json.iter().find(|byte| matches!(byte, b'[' | b'{')) {
+        Some(b'[') => size.max(MAX_BATCH_REPLY_BYTES),
+        _ => size,
     }
 }
 
 pub fn parse(bytes: &[u8]) -> Incoming {
     if bytes.len() > MAX_BYTES {
-        return Incoming::Refused(too_large());
+        return Incoming::Refused(too_large(None));
     }
     // PowerShell starts what it pipes with a byte order mark.
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
@@ -74,7 +92,7 @@ pub fn parse(bytes: &[u8]) -> Incoming {
     }
 }
 
-/// Counting the marks inside strings too is many times faster, and nearly always settles it.
+/// A count that includes the punctuation inside strings is much faster, and nearly always enough.
 fn has_too_many_values(json: &[u8]) -> bool {
     let marks = |mark| memchr::memchr_iter(mark, json).count();
     json.len() > MAX_VALUES
@@ -104,19 +122,9 @@ fn count_values(mut json: &[u8]) -> usize {
     count
 }
 
-pub fn too_large() -> ServerJsonRpcMessage {
-    too_large_with(None)
-}
-
-pub(super) fn too_large_with(id: Option<RequestId>) -> ServerJsonRpcMessage {
+pub fn too_large(id: Option<RequestId>) -> ServerJsonRpcMessage {
     let problem = format!("the message is over the limit of {} MiB", MAX_BYTES >> 20);
     ServerJsonRpcMessage::error(ErrorData::invalid_request(problem, None), id)
-}
-
-/// Stands in for a reply that there is no room to keep.
-pub(super) fn dropped(id: Option<&RequestId>, why: &str) -> ServerJsonRpcMessage {
-    let problem = format!("the request was carried out, but its reply was dropped: {why}");
-    ServerJsonRpcMessage::error(ErrorData::internal_error(problem, None), id.cloned())
 }
 
 fn not_json(error: impl fmt::Display) -> Incoming {
@@ -136,7 +144,7 @@ fn parse_batch(text: &str) -> Incoming {
         Ok(1..=MAX_BATCH) => match serde_json::from_str::<Vec<&RawValue>>(text) {
             Ok(members) => {
                 let members = members.iter().map(|member| parse_one(member.get()));
-                Incoming::Batch(Batch(members.collect()))
+                Incoming::Batch(members.collect())
             }
             Err(error) => not_json(error),
         },
@@ -213,7 +221,7 @@ fn answer(result: &RawValue, id: RequestId) -> ClientJsonRpcMessage {
     }
 }
 
-/// Says why `text` is no message, to the request that it was meant to be if that can be told.
+/// The error for text that is not a JSON-RPC message, with its id if that can be found.
 fn diagnose(text: &str, problem: &str) -> Incoming {
     if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
         return not_json(error);

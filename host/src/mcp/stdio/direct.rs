@@ -112,14 +112,14 @@ impl Input for Reader {
 pub struct Writer {
     /// Watched only while it is full: a socket would wake us each time the client reads.
     /// It comes first so that it is dropped before the descriptor closes.
-    room: Option<AsyncFd<RawFd>>,
+    writable: Option<AsyncFd<RawFd>>,
     stream: Stream,
 }
 
 impl Writer {
     pub fn stdout() -> Option<Self> {
         Some(Self {
-            room: None,
+            writable: None,
             stream: Stream::open(rustix::stdio::stdout(), OFlags::WRONLY)?,
         })
     }
@@ -131,12 +131,14 @@ impl AsyncWrite for Writer {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { room, stream } = self.get_mut();
+        let Self { writable, stream } = self.get_mut();
         loop {
-            match (stream.write(bytes), &*room) {
-                (Err(Errno::AGAIN), Some(room)) => ready!(room.poll_write_ready(cx))?.clear_ready(),
+            match (stream.write(bytes), &*writable) {
+                (Err(Errno::AGAIN), Some(writable)) => {
+                    ready!(writable.poll_write_ready(cx))?.clear_ready()
+                }
                 (Err(Errno::AGAIN), None) => {
-                    *room = Some(AsyncFd::with_interest(
+                    *writable = Some(AsyncFd::with_interest(
                         stream.as_raw_fd(),
                         Interest::WRITABLE,
                     )?);
@@ -147,7 +149,7 @@ impl AsyncWrite for Writer {
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.get_mut().room = None;
+        self.get_mut().writable = None;
         Poll::Ready(Ok(()))
     }
 

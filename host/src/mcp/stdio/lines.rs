@@ -23,7 +23,7 @@ pub struct Lines {
     start: usize,
     scanned: usize,
     end: usize,
-    /// Set while the rest of a line that is too long is thrown away, to the id it began with.
+    /// While an overlong line is being discarded, the id that was found at its start.
     skipping: Option<Option<RequestId>>,
 }
 
@@ -61,13 +61,7 @@ impl Lines {
         self.filled(1);
     }
 
-    /// Whether at least `count` whole lines are unread.
-    pub fn holds(&self, count: usize) -> bool {
-        let ends = memchr::memchr_iter(b'\n', &self.buffer[self.scanned..self.end]);
-        ends.take(count).count() == count
-    }
-
-    /// Blank lines are passed over.
+    /// Blank lines are skipped.
     pub fn next(&mut self) -> Option<Line<'_>> {
         loop {
             let Some(newline) = memchr::memchr(b'\n', &self.buffer[self.scanned..self.end]) else {

@@ -1,10 +1,7 @@
 //! MCP on standard input and output: one message a line.
 //!
 //! One task reads, runs and writes. A request is polled as soon as it is parsed, and most end there.
-//! Only a burst of read-only calls, whose order cannot matter, is shared with a second thread.
 
-mod admission;
-mod backlog;
 #[cfg(target_os = "linux")]
 mod direct;
 mod lines;
@@ -19,11 +16,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use self::lines::{Line, Lines};
+use self::lines::Lines;
 use self::outbox::{Outbox, Sender};
 use self::requests::Requests;
-use super::{Server, message, stop_signal};
-use crate::catalog::RefusalReason;
+use super::{Server, stop_signal};
 
 /// Replies leave in groups of this size, so that the client has work while we do the rest.
 const LINES_PER_WRITE: usize = 16;
@@ -84,7 +80,7 @@ impl Connection {
     fn stop_reading(&mut self) {
         self.input = None;
         self.lines = Lines::default();
-        self.requests.cancel_all_waiting();
+        self.requests.origin.admission.close();
     }
 
     async fn run(&mut self) -> io::Result<()> {
@@ -93,10 +89,7 @@ impl Connection {
             if let Poll::Ready(served) = self.poll_serve(cx) {
                 return Poll::Ready(served);
             }
-            if self.requests.backlog.has_work() {
-                yield_once(cx);
-            }
-            let left = self.requests.admission.unanswered();
+            let left = self.requests.unanswered.len();
             // A client that is slow to read is waited for.
             if self.input.is_some() || left == 0 || self.requests.outbox.is_full() {
                 grace = None;
@@ -115,11 +108,11 @@ impl Connection {
     fn poll_serve(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.requests.outbox.waker.register(cx.waker());
         for _ in 0..WRITES_PER_TURN {
-            self.requests.poll_running(cx);
+            let may_finish_more = (0..LINES_PER_WRITE).all(|_| self.requests.finish_one(cx));
             let wants_input = self.take_lines(cx);
-            self.requests.work_off_backlog(cx);
             let is_sent = self.sender.poll_send(cx)?.is_ready();
-            if self.requests.can_go_on() || !wants_input && self.requests.can_take_more() {
+            let has_lines = !wants_input && self.requests.can_take_more();
+            if may_finish_more || has_lines || self.requests.can_resume() {
                 continue;
             }
             if !wants_input {
@@ -127,7 +120,7 @@ impl Connection {
             }
             let Some(input) = &mut self.input else {
                 self.requests.session.server.close();
-                let is_done = is_sent && self.requests.admission.unanswered() == 0;
+                let is_done = is_sent && self.requests.unanswered.is_empty();
                 return if is_done {
                     Poll::Ready(Ok(()))
                 } else {
@@ -142,34 +135,22 @@ impl Connection {
                 read => self.lines.filled(read),
             }
         }
-        yield_once(cx);
+        // Wakes the task again, but only after the runtime has looked for I/O and timers.
+        let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
         Poll::Pending
     }
 
-    /// Takes in one group of lines, and says whether it ran out of them.
+    /// Starts one group of lines, and says whether it ran out of them.
     fn take_lines(&mut self, cx: &mut Context<'_>) -> bool {
-        let is_burst = self.lines.holds(backlog::BURST) || !self.requests.backlog.is_settled();
         for _ in 0..LINES_PER_WRITE {
-            if self.requests.start_waiting(cx) {
-                continue;
-            }
             if !self.requests.can_take_more() {
                 break;
             }
             match self.lines.next() {
-                Some(Line::Text(line)) => self.requests.take(line, is_burst, cx),
-                Some(Line::TooLong(id)) => {
-                    let error = message::too_large_with(id);
-                    self.requests.refuse(error, RefusalReason::TooLarge);
-                }
+                Some(line) => self.requests.start(line, cx),
                 None => return true,
             }
         }
         false
     }
-}
-
-/// Wakes the task again, but only after the runtime has looked for I/O and timers.
-fn yield_once(cx: &mut Context<'_>) {
-    let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
 }

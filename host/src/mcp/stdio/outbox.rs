@@ -6,7 +6,9 @@ use std::task::{Context, Poll, ready};
 
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
-use rmcp::model::{RequestId, ServerJsonRpcMessage};
+use rmcp::model::{ErrorCode, ServerJsonRpcMessage};
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
 
 use super::lines::KEPT_BYTES;
 use super::streams::Output;
@@ -18,32 +20,28 @@ const FULL_BYTES: usize = 1 << 20;
 
 /// With this much, the requests that are running have to wait as well.
 const OVERFULL_BYTES: usize = 32 << 20;
-/// What is still kept of a reply when they can wait no longer.
-const SMALL_BYTES: usize = 4096;
+/// The largest reply that is still queued beyond that.
+const OVERFULL_REPLY_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Outbox {
     queued: Mutex<Vec<u8>>,
     /// Wakes the writer for a message from another task or thread.
     pub waker: AtomicWaker,
+    /// Notified when the outbox stops being full.
+    drained: Notify,
 }
 
 impl Outbox {
+    /// The request is always answered, although with an error if its reply cannot be kept.
     pub fn reply(&self, reply: &Reply) {
-        self.push(reply.id(), |out| reply.write(out));
-    }
-
-    /// Request `id` is always answered, although with an error if its reply cannot be kept.
-    pub fn push(&self, id: Option<&RequestId>, write: impl FnOnce(&mut Vec<u8>)) {
         let mut queued = self.queued.lock();
         let start = queued.len();
-        write(&mut queued);
-        if start >= OVERFULL_BYTES && queued.len() - start > SMALL_BYTES {
+        reply.write(&mut queued);
+        if start >= OVERFULL_BYTES && queued.len() - start > OVERFULL_REPLY_BYTES {
             queued.truncate(start);
-            message::write(
-                &message::dropped(id, "the client had stopped reading"),
-                &mut queued,
-            );
+            let error = reply.dropped(ErrorCode::INTERNAL_ERROR, "the client had stopped reading");
+            error.write(&mut queued);
         }
         queued.push(b'\n');
     }
@@ -59,12 +57,19 @@ impl Outbox {
 
 impl Outlet for Outbox {
     fn send(&self, message: &ServerJsonRpcMessage) -> bool {
-        let has_room = !self.is_full();
+        let mut queued = self.queued.lock();
+        let has_room = queued.len() < FULL_BYTES;
         if has_room {
-            self.push(None, |out| message::write(message, out));
+            message::write(message, &mut queued);
+            queued.push(b'\n');
             self.waker.wake();
         }
         has_room
+    }
+
+    fn backpressure(&self) -> Option<Notified<'_>> {
+        let drained = self.drained.notified();
+        self.is_full().then_some(drained)
     }
 }
 
@@ -99,6 +104,9 @@ impl Sender {
                     return self.output.as_mut().poll_flush(cx);
                 }
                 std::mem::swap(&mut *queued, &mut self.sending);
+                if self.sending.len() >= FULL_BYTES {
+                    self.outbox.drained.notify_waiters();
+                }
             }
             match ready!(
                 self.output

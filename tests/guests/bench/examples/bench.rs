@@ -5,7 +5,7 @@ mod logic;
 #[toolcrib_sdk::plugin]
 mod bench {
     /// Return the text.
-    #[tool(read_only)]
+    #[tool]
     fn echo(text: String) -> String {
         text
     }

@@ -18,13 +18,13 @@ use crate::policy::auth::{OAuthConfig, TrustedUrl};
 use crate::policy::text::clipped;
 
 /// How long a key that the issuer has withdrawn may still be accepted.
-const FRESH_FOR: Duration = Duration::from_secs(300);
-/// How long the known keys serve on after a fetch has failed.
-const AFTER_FAILURE: Duration = Duration::from_secs(30);
+const KEY_LIFETIME: Duration = Duration::from_secs(300);
+/// How long the known keys stay in use after a fetch has failed.
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 /// Tokens with unknown keys cannot make us fetch more often than this.
-const PAUSE: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(10);
-const LARGEST_DOCUMENT: usize = 1 << 20;
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 pub struct Key {
     jwk: Jwk,
@@ -90,7 +90,7 @@ impl Issuer {
         self.keys.load_full()
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    pub fn keys_are_stale(&self) -> bool {
         self.keys
             .load()
             .as_ref()
@@ -99,7 +99,7 @@ impl Issuer {
 
     /// One request waits for old keys to be renewed, while the others go on with them.
     pub(super) async fn keys(&self) -> Option<Arc<KeySet>> {
-        if self.is_due() && self.last_fetch.try_lock().is_ok() {
+        if self.keys_are_stale() && self.last_fetch.try_lock().is_ok() {
             return self.newest_keys().await;
         }
         self.known_keys()
@@ -111,22 +111,22 @@ impl Issuer {
         let mut last_fetch = self.last_fetch.lock().await;
         match *last_fetch {
             Some((began, true)) if began >= asked => return self.known_keys(),
-            Some((began, _)) => tokio::time::sleep_until((began + PAUSE).into()).await,
+            Some((began, _)) => tokio::time::sleep_until((began + MIN_FETCH_INTERVAL).into()).await,
             None => {}
         }
         let began = Instant::now();
         // This future is dropped if its client goes away.
         *last_fetch = Some((began, false));
-        let fetched = tokio::time::timeout(PATIENCE, self.fetch()).await;
+        let fetched = tokio::time::timeout(FETCH_TIMEOUT, self.fetch()).await;
         *last_fetch = Some((began, true));
         let (keys, lifetime) = match fetched.context("it did not answer in time").flatten() {
-            Ok(keys) => (keys, FRESH_FOR),
+            Ok(keys) => (keys, KEY_LIFETIME),
             Err(error) => {
                 tracing::warn!(
                     "cannot fetch the keys of {}: {error:#}",
                     self.issuer.as_written
                 );
-                (self.known_keys()?.keys.clone(), AFTER_FAILURE)
+                (self.known_keys()?.keys.clone(), RETRY_INTERVAL)
             }
         };
         let good_until = Instant::now() + lifetime;
@@ -160,16 +160,16 @@ impl Issuer {
             jwks_uri: TrustedUrl,
         }
         let path = self.issuer.url.path().trim_end_matches('/');
-        let mut places = vec![
+        let mut paths = vec![
             format!("/.well-known/oauth-authorization-server{path}"),
             format!("/.well-known/openid-configuration{path}"),
             format!("{path}/.well-known/openid-configuration"),
         ];
-        places.dedup();
+        paths.dedup();
         let mut failure = anyhow!("it has no metadata");
-        for place in places {
+        for path in paths {
             let mut url = self.issuer.url.clone();
-            url.set_path(&place);
+            url.set_path(&path);
             match get::<Metadata>(client, &url).await {
                 Ok(metadata) => {
                     ensure!(
@@ -188,7 +188,7 @@ impl Issuer {
 
 async fn get<T: DeserializeOwned>(client: &reqwest::Client, url: &Url) -> anyhow::Result<T> {
     let response = client.get(url.clone()).send().await?.error_for_status()?;
-    let body = Limited::new(reqwest::Body::from(response), LARGEST_DOCUMENT)
+    let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES)
         .collect()
         .await;
     let body = body.map_err(|error| anyhow!("cannot read {url}: {error}"))?;

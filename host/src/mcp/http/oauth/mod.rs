@@ -1,4 +1,4 @@
-//! The OAuth resource server: what it says of itself, and which access tokens it accepts.
+//! The OAuth resource server: its metadata, and which access tokens it accepts.
 
 mod keys;
 mod signatures;
@@ -78,7 +78,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn has_expired(&self) -> bool {
+    fn has_expired(&self) -> bool {
         get_current_timestamp() >= self.expires
     }
 }
@@ -125,15 +125,10 @@ impl Issuer {
         }
     }
 
-    /// Whether the key that signed for `identity` was in the key set when that was last fetched.
-    pub fn signed(&self, identity: &Identity) -> bool {
-        self.known_keys()
-            .is_some_and(|set| set.keys.contains(&identity.key))
-    }
-
-    /// Whether an earlier verification still stands.
-    pub fn vouches_for(&self, identity: &Identity) -> bool {
-        !identity.has_expired() && !self.is_due() && self.signed(identity)
+    /// Whether a verified token has not expired, and its key is still in the last key set fetched.
+    pub fn still_accepts(&self, identity: &Identity) -> bool {
+        let keys = self.known_keys();
+        !identity.has_expired() && keys.is_some_and(|set| set.keys.contains(&identity.key))
     }
 }
 

@@ -1,17 +1,10 @@
-//! What a message asks for, which a challenge and the audit record of a refusal both need.
+//! What a request asks for by name, and its audit record if it never reaches the catalog.
 
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, RequestId};
+use rmcp::model::{ClientRequest, RequestId};
 
-use crate::catalog::Snapshot;
-use crate::mcp::message::Incoming;
+use super::message::Request;
+use crate::catalog::{Catalog, Refusal, RefusalReason, Snapshot};
 use crate::policy::Caller;
-
-/// One request of a message.
-pub struct Asked<'a> {
-    pub id: &'a RequestId,
-    pub method: &'a str,
-    pub target: Option<Target<'a>>,
-}
 
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
@@ -20,26 +13,9 @@ pub enum Target<'a> {
     Resource(&'a str),
 }
 
-pub fn requests(incoming: &Incoming) -> impl Iterator<Item = Asked<'_>> {
-    let (one, batch) = match incoming {
-        Incoming::One(message) => (Some(message), None),
-        Incoming::Batch(batch) => (None, Some(batch.messages())),
-        Incoming::Refused(_) => (None, None),
-    };
-    let messages = one.into_iter().chain(batch.into_iter().flatten());
-    messages.filter_map(|message| match message {
-        ClientJsonRpcMessage::Request(one) => Some(Asked {
-            id: &one.id,
-            method: one.request.method(),
-            target: Target::of(&one.request),
-        }),
-        _ => None,
-    })
-}
-
 impl<'a> Target<'a> {
-    fn of(request: &'a ClientRequest) -> Option<Self> {
-        Some(match request {
+    pub fn of(request: &'a Request) -> Option<Self> {
+        Some(match &request.request {
             ClientRequest::CallToolRequest(request) => Self::Tool(&request.params.name),
             ClientRequest::GetPromptRequest(request) => Self::Prompt(&request.params.name),
             ClientRequest::ReadResourceRequest(request) => Self::Resource(&request.params.uri),
@@ -47,7 +23,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    pub fn name(self) -> &'a str {
+    fn name(self) -> &'a str {
         let (Self::Tool(name) | Self::Prompt(name) | Self::Resource(name)) = self;
         name
     }
@@ -64,8 +40,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The plugin and tool that the name stands for by default, whether or not they exist.
-    pub fn apparent(self) -> Option<(&'a str, Option<&'a str>)> {
+    /// The plugin and tool that the name suggests, whether or not they exist.
+    pub fn guess_from_name(self) -> Option<(&'a str, Option<&'a str>)> {
         Some(match self {
             Self::Tool(name) => match name.split_once('_') {
                 Some((plugin, tool)) => (plugin, Some(tool)),
@@ -75,4 +51,35 @@ impl<'a> Target<'a> {
             Self::Resource(uri) => (uri.split_once(':')?.0, None),
         })
     }
+}
+
+pub fn record_refusal(catalog: &Catalog, caller: &str, request: &Request, reason: RefusalReason) {
+    let target = Target::of(request);
+    let plugin = target.and_then(|target| target.plugin(&catalog.snapshot(), &Caller::local()));
+    catalog.record_refusal(Refusal {
+        caller,
+        request_id: &request.id.to_string(),
+        plugin: &plugin.unwrap_or_default(),
+        method: request.request.method(),
+        target: target.map_or("", Target::name),
+        reason,
+    });
+}
+
+/// Records the refusal of a message whose target was not read. It may have been a call.
+pub fn record_unread(
+    catalog: &Catalog,
+    caller: &str,
+    id: Option<&RequestId>,
+    method: &str,
+    reason: RefusalReason,
+) {
+    catalog.record_refusal(Refusal {
+        caller,
+        request_id: &id.map(RequestId::to_string).unwrap_or_default(),
+        plugin: "",
+        method,
+        target: "",
+        reason,
+    });
 }
