@@ -3,6 +3,7 @@
 //! `examples/embed.rs` shows how a program of your own serves plugins. The modules are not a stable
 //! interface yet. docs/architecture.md says which may use which.
 
+pub mod admin;
 pub mod catalog;
 pub mod cli;
 pub mod egress;
@@ -15,3 +16,5 @@ pub mod providers;
 mod runtime;
 pub mod schema;
 pub mod telemetry;
+
+const USER_AGENT: &str = concat!("toolcrib/", env!("CARGO_PKG_VERSION"));

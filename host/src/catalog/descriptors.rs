@@ -22,15 +22,7 @@ pub fn tool(name: &str, tool: &model::Tool, description: Option<String>) -> Obje
         text.and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or(Value::Null)
     };
-    let hints = descriptor(
-        None,
-        [
-            ("readOnlyHint", json!(tool.annotations.read_only)),
-            ("destructiveHint", json!(tool.annotations.destructive)),
-            ("idempotentHint", json!(tool.annotations.idempotent)),
-            ("openWorldHint", json!(tool.annotations.open_world)),
-        ],
-    );
+    let hints = tool.annotations.hints();
     descriptor(
         tool.extra.as_deref(),
         [

@@ -1,19 +1,19 @@
 //! `toolcrib audit`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use jiff::Timestamp;
 use serde_json::json;
+use strum::VariantNames;
 
 use super::show;
 use super::term::{self, outln};
 use crate::home::Home;
 use crate::home::logs::audit::refusals::{self, RefusalReason};
-use crate::home::logs::audit::{self, Entry, Outcome};
+use crate::home::logs::audit::{self, Outcome, StoredRecord};
 use crate::policy::Time;
 use crate::policy::text::inert_json;
 
@@ -35,10 +35,10 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     caller: Option<String>,
     /// Only calls that ended so; `denied` includes each call that lacked a grant, and `refused` never ran
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Outcome::ALL.map(Outcome::label).into_iter().chain([refusals::OUTCOME])))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Outcome::VARIANTS.iter().chain([&refusals::OUTCOME])))]
     outcome: Vec<String>,
     /// Only requests that were refused for this reason
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(RefusalReason::ALL.map(RefusalReason::label)))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(RefusalReason::VARIANTS))]
     reason: Vec<String>,
     /// Only calls since a date or time, or in the last stretch such as 30m or 7d
     #[arg(long, value_name = "WHEN", value_parser = moment)]
@@ -59,43 +59,39 @@ fn moment(text: &str) -> Result<Timestamp, String> {
         text.parse::<jiff::civil::DateTime>()?
             .to_zoned_datetime(jiff::tz::TimeZone::system())
     };
-    let ago = || {
-        Timestamp::now()
-            .checked_sub(text.parse::<Time>().ok()?.0)
-            .ok()
-    };
-    (text
-        .parse()
-        .ok()
+    let ago = |span: Time| Timestamp::now().checked_sub(span.0).ok();
+    (text.parse().ok())
         .or_else(|| Some(local().ok()?.timestamp()))
-        .or_else(ago))
-    .ok_or_else(|| "write a stretch such as 30m or 7d, or a time such as 2027-01-31T09:00".into())
+        .or_else(|| ago(text.parse().ok()?))
+        .ok_or_else(|| {
+            "write a stretch such as 30m or 7d, or a time such as 2027-01-31T09:00".into()
+        })
 }
 
 impl Args {
-    fn admits(&self, entry: &Entry) -> bool {
+    fn matches(&self, record: &StoredRecord) -> bool {
         let is = |wanted: &Option<String>, found: &str| {
             wanted.as_ref().is_none_or(|wanted| wanted == found)
         };
         let ended = |outcome: &String| {
-            *outcome == entry.outcome || (outcome == "denied" && !entry.denials.is_empty())
+            *outcome == record.outcome || (outcome == "denied" && !record.denials.is_empty())
         };
-        let is_for = |reason: &String| Some(reason) == entry.reason.as_ref();
-        is(&self.plugin, &entry.plugin)
-            && is(&self.tool, &entry.target)
-            && is(&self.caller, &entry.caller)
+        let is_for = |reason: &String| Some(reason) == record.reason.as_ref();
+        is(&self.plugin, &record.plugin)
+            && is(&self.tool, &record.target)
+            && is(&self.caller, &record.caller)
             && (self.outcome.is_empty() || self.outcome.iter().any(ended))
             && (self.reason.is_empty() || self.reason.iter().any(is_for))
-            && self.since.is_none_or(|since| entry.time >= since)
+            && self.since.is_none_or(|since| record.time >= since)
     }
 
     /// Hands each matching call to `visit`, oldest first, and says how many there were.
-    fn scan(&self, home: &Home, mut visit: impl FnMut(Entry, &str)) -> Result<usize> {
+    fn scan(&self, home: &Home, mut visit: impl FnMut(StoredRecord, &str)) -> Result<usize> {
         let mut count = 0;
-        let damaged = audit::read(home, |entry, line| {
-            if self.admits(&entry) {
+        let damaged = audit::read(home, |record, line| {
+            if self.matches(&record) {
                 count += 1;
-                visit(entry, &line);
+                visit(record, &line);
             }
         });
         let damaged = damaged.context("cannot read the audit log")?;
@@ -108,7 +104,7 @@ impl Args {
     }
 }
 
-pub fn run(args: Args, home: Home) -> Result<ExitCode> {
+pub fn run(args: Args, home: Home) -> Result<()> {
     let count = match (args.summary, args.json, args.lines) {
         (true, ..) => summarise(&args, &home)?,
         (_, true, None) => args.scan(&home, |_, line| outln!("{}", inert_json(line)))?,
@@ -117,55 +113,41 @@ pub fn run(args: Args, home: Home) -> Result<ExitCode> {
     if count == 0 {
         term::note("No such calls are on record.");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn took(micros: u64) -> String {
     format!("{:.1?}", Duration::from_micros(micros))
 }
 
-/// An empty cell would shift the columns for a script that splits at spaces.
-fn or_dash(cell: String) -> String {
-    if cell.is_empty() { "-".into() } else { cell }
-}
-
 fn show_latest(args: &Args, home: &Home, most: usize) -> Result<usize> {
     let mut latest = VecDeque::new();
-    let count = args.scan(home, |entry, line| {
-        latest.push_back((entry, line.to_owned()));
+    let count = args.scan(home, |record, line| {
+        latest.push_back((record, line.to_owned()));
         if latest.len() > most {
             latest.pop_front();
         }
     })?;
-    if args.json {
-        latest
-            .iter()
-            .for_each(|(_, line)| outln!("{}", inert_json(line)));
-    } else if count > 0 {
-        let mut rows =
-            vec![["TIME", "CALLER", "TOOL", "OUTCOME", "TOOK", "DENIED"].map(String::from)];
-        rows.extend(latest.into_iter().map(|(call, _)| {
-            let time = term::local_time(call.time).to_string();
-            let (took, denied) = match (call.reason, call.count) {
-                (None, _) => (took(call.duration_us), call.denials.join(", ")),
-                (Some(reason), 1) => (String::new(), reason),
-                (Some(reason), count) => (String::new(), format!("{reason}, {count} times")),
-            };
-            [
-                time,
-                or_dash(call.caller),
-                or_dash(call.target),
-                call.outcome,
-                or_dash(took),
-                denied,
-            ]
-        }));
-        term::table(&rows);
-        if count > most {
-            term::note(format!(
-                "These are the last {most} of {count} records; -n shows more."
-            ));
+    let mut rows = Vec::new();
+    for (call, line) in latest {
+        if args.json {
+            outln!("{}", inert_json(&line));
+            continue;
         }
+        let time = term::local_time(call.time).to_string();
+        let (took, denied) = match (call.reason, call.count) {
+            (None, _) => (took(call.duration_us), call.denials.join(", ")),
+            (Some(reason), 1) => (String::new(), reason),
+            (Some(reason), count) => (String::new(), format!("{reason}, {count} times")),
+        };
+        rows.push([time, call.caller, call.target, call.outcome, took, denied]);
+    }
+    let heading = ["TIME", "CALLER", "TOOL", "OUTCOME", "TOOK", "DENIED"];
+    term::table(heading, &rows);
+    if count > most && !args.json {
+        term::note(format!(
+            "These are the last {most} of {count} records; -n shows more."
+        ));
     }
     Ok(count)
 }
@@ -186,50 +168,28 @@ fn summarise(args: &Args, home: &Home) -> Result<usize> {
             tally.micros.push(call.duration_us);
         }
     })?;
-    let mut rows =
-        vec![["PLUGIN", "TOOL", "CALLS", "MEDIAN", "SLOWEST", "OUTCOMES"].map(String::from)];
-    for (
-        (plugin, target),
-        Tally {
-            outcomes,
-            mut micros,
-        },
-    ) in tallies
-    {
+    let mut rows = Vec::new();
+    for ((plugin, target), tally) in tallies {
+        let (outcomes, mut micros) = (tally.outcomes, tally.micros);
         micros.sort_unstable();
         let calls: u64 = outcomes.values().sum();
-        let median = micros.get(micros.len() / 2).copied().unwrap_or_default();
-        let slowest = micros.last().copied().unwrap_or_default();
+        let (median, slowest) = (micros.get(micros.len() / 2), micros.last());
         if args.json {
             let line = json!({
                 "plugin": plugin, "target": target, "calls": calls,
-                "median_us": median, "slowest_us": slowest, "outcomes": outcomes,
+                "median_us": median.unwrap_or(&0), "slowest_us": slowest.unwrap_or(&0),
+                "outcomes": outcomes,
             });
             outln!("{}", inert_json(&line.to_string()));
         } else {
-            let outcomes: Vec<String> = outcomes
-                .iter()
-                .map(|(outcome, n)| format!("{n} {outcome}"))
-                .collect();
-            let time = |value| {
-                if micros.is_empty() {
-                    "-".into()
-                } else {
-                    took(value)
-                }
-            };
-            rows.push([
-                or_dash(plugin),
-                or_dash(target),
-                calls.to_string(),
-                time(median),
-                time(slowest),
-                outcomes.join(", "),
-            ]);
+            let counts = outcomes.iter().map(|(outcome, n)| format!("{n} {outcome}"));
+            let counts = Vec::from_iter(counts).join(", ");
+            let time = |micros: Option<&u64>| micros.copied().map(took).unwrap_or_default();
+            let (median, slowest) = (time(median), time(slowest));
+            rows.push([plugin, target, calls.to_string(), median, slowest, counts]);
         }
     }
-    if rows.len() > 1 {
-        term::table(&rows);
-    }
+    let heading = ["PLUGIN", "TOOL", "CALLS", "MEDIAN", "SLOWEST", "OUTCOMES"];
+    term::table(heading, &rows);
     Ok(count)
 }

@@ -1,25 +1,25 @@
 //! `toolcrib build`.
 
 mod cargo;
-mod install;
 mod project;
 mod script;
 pub(super) mod sdk;
 mod watch;
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
 pub(super) use project::Language;
 
+use super::show;
 use super::term::{self, outln};
-use crate::catalog;
-use crate::home::{self, Home, disk};
+use crate::admin::{Admin, files};
+use crate::home::{self, disk};
 use project::Project;
+
+const MOST_TOOLS_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -42,35 +42,34 @@ pub struct Args {
     lang: Option<Language>,
 }
 
-pub fn run(args: Args, home: Home) -> Result<ExitCode> {
+pub fn run(args: Args, admin: &Admin) -> Result<()> {
     let folder = home::absolute(&args.folder)?;
     ensure!(folder.is_dir(), "{} is not a folder", args.folder.display());
     let folder = disk::resolve(&folder).target;
     let language = args.lang.map_or_else(|| Language::of(&folder), Ok)?;
     ensure!(
-        folder.join(sdk::WORK_FOLDER) != disk::resolve(&home.root).target,
+        folder.join(sdk::WORK_FOLDER) != disk::resolve(&admin.home.root).target,
         "{} holds toolcrib's own home, so it cannot be a project\n\
          hint: toolcrib new NAME --lang rust|python|js",
         folder.display()
     );
     let out = args.out.as_deref().map(home::absolute).transpose()?;
-    let build = || build(&Project::read(&folder, language)?, &home, out.as_deref());
-    if args.watch {
-        watch::forever(&folder, build)?;
-    } else {
-        build()?;
+    let build = || build(&Project::read(&folder, language)?, admin, out.as_deref());
+    match args.watch {
+        true => watch::forever(&folder, build),
+        false => build(),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-fn build(project: &Project, home: &Home, out: Option<&Path>) -> Result<()> {
+fn build(project: &Project, admin: &Admin, out: Option<&Path>) -> Result<()> {
     let started = Instant::now();
     let name = &project.name;
-    let config = home.read_config()?;
+    // A fault in the config should not wait for a slow build.
+    admin.home.read_config()?;
     term::note(format_args!("Building {name} ({})", project.language));
 
     let work = sdk::work_folder(&project.folder)?;
-    let _turn = disk::lock(&work.join("build.lock")).context("cannot lock the project")?;
+    let _lock = disk::lock(&work.join("build.lock")).context("cannot lock the project")?;
     if project.uses_written_sdk {
         sdk::sync(&work, project.language).context("cannot write the SDK into the project")?;
     }
@@ -81,27 +80,23 @@ fn build(project: &Project, home: &Home, out: Option<&Path>) -> Result<()> {
         Language::Js => script::NODE.build(project, &work, &file),
     }?;
 
-    // A server then finds the machine code in the cache, and a faulty build replaces nothing.
     step("compiling to machine code");
-    let contents = term::block_on(catalog::inspect(
-        home,
-        &crate::cli::environment(),
-        &config,
-        &file,
-    ))
-    .with_context(|| format!("{name} was built, but does not load"))?;
-    for (item, reason) in &contents.left_out {
+    let plan = admin.plan_build(name, &file)?;
+    for (item, reason) in &plan.description.left_out {
         term::warning(format_args!("{item} is left out: {reason}"));
     }
-
-    let bytes = fs::read(&file)?;
-    let outcome = match out {
-        Some(folder) => {
-            let path = home::install::write_plugin(folder, name, &bytes)?;
-            outln!("{}", path.display());
-            format!("Built {name}")
+    let outcome = if let Some(folder) = out {
+        let path = files::write_plugin(folder, name, &plan.bytes)?;
+        outln!("{}", path.display());
+        format!("Built {name}")
+    } else {
+        match plan.apply(admin, &project.folder, |it| show::warnings(admin, [it]))? {
+            None => format!("{name} is installed, but the config disables it"),
+            Some(tools) => match tools.len() {
+                1..=MOST_TOOLS_SHOWN => format!("{name} is live: {}", tools.join(", ")),
+                count => format!("{name} is live, with {count} tools"),
+            },
         }
-        None => install::install(home, project, &bytes, &contents)?,
     };
     let seconds = started.elapsed().as_secs_f64();
     term::note(format_args!("{outcome} ({seconds:.1} s)"));

@@ -2,18 +2,17 @@
 
 mod arguments;
 pub(super) mod output;
-mod person;
+mod user;
 
-use std::io::Read;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde::Serialize;
 
 pub(super) use self::arguments::pair;
 use self::output::Output;
-use self::person::Person;
+use self::user::TerminalUser;
 use super::term;
 use crate::catalog::{Catalog, Snapshot};
 use crate::home::{Home, disk};
@@ -57,47 +56,29 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
     let blocks = output::members(&result["content"]);
     if args.output.json {
         term::outln!("{}", output::pretty(&outcome));
-    } else if failed {
-        let (texts, others): (Vec<_>, Vec<_>) =
-            blocks.iter().partition(|block| block["type"] == "text");
-        for block in others {
-            args.output.block(block, &args.tool)?;
-        }
-        let texts: Vec<_> = texts
-            .iter()
-            .filter_map(|block| block["text"].as_str())
-            .collect();
-        let said = texts.join("\n");
-        return Err(if said.is_empty() {
-            anyhow!("{} failed", args.tool)
-        } else {
-            anyhow!(said)
-        });
-    } else {
-        for block in blocks {
-            args.output.block(block, &args.tool)?;
+        return Ok(ExitCode::from(u8::from(failed)));
+    }
+    // The text of a failure goes to stderr, as the error.
+    let mut error = Vec::new();
+    for block in blocks {
+        match block["text"].as_str() {
+            Some(text) if failed && block["type"] == "text" => error.push(text),
+            _ => args.output.block(block, &args.tool)?,
         }
     }
-    Ok(if failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    match error.join("\n") {
+        _ if !failed => Ok(ExitCode::SUCCESS),
+        error if error.is_empty() => Err(anyhow!("{} failed", args.tool)),
+        error => Err(anyhow!(error)),
+    }
 }
 
 fn read_object(mut json: String) -> anyhow::Result<Json> {
     if json == "-" {
-        let mut bytes = Vec::new();
-        let limit = mcp::message::MAX_BYTES;
-        std::io::stdin()
-            .take(limit as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        if bytes.len() > limit {
-            bail!(
-                "the arguments on stdin are over the limit of {} MiB",
-                limit >> 20
-            );
-        }
+        let limit = mcp::message::MAX_BYTES as u64;
+        let mib = limit >> 20;
+        let bytes = disk::read_at_most(std::io::stdin(), limit)?
+            .with_context(|| format!("the arguments on stdin are over the limit of {mib} MiB"))?;
         json = disk::decode(&bytes).context("cannot read the arguments on stdin")?;
     }
     let json = Json::parse(&json).context("--args is not a JSON object")?;
@@ -116,16 +97,16 @@ pub(super) fn request<P: Serialize>(
     params: impl FnOnce(&Snapshot) -> anyhow::Result<P>,
 ) -> anyhow::Result<Outcome> {
     let mut loaded = None;
-    let result = term::block_on(async {
+    let result = crate::admin::block_on(async {
         let catalog = loaded.insert(Catalog::load_for(home, super::environment(), target).await?);
         let params = params(&catalog.snapshot())?;
-        let person = Arc::new(Person::default());
+        let user = Arc::new(TerminalUser::default());
         let stop = mcp::stop_signal();
         let result = tokio::select! {
-            result = mcp::local::request(catalog.clone(), method, params, person.clone()) => result,
+            result = mcp::local::request(catalog.clone(), method, params, user.clone()) => result,
             () = stop => Err(anyhow!("interrupted")),
         };
-        person.clear();
+        user.clear();
         result.map_err(|error| match why_not_served(&catalog.snapshot(), target) {
             Some(cause) => anyhow!("{error}\n{cause}"),
             None => error,

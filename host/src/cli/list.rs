@@ -1,16 +1,17 @@
 //! `toolcrib list`.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::show;
 use super::term::{self, outln};
-use crate::catalog::Report;
-use crate::home::Home;
+use crate::admin::status::PluginStatus;
+use crate::admin::{Action, Admin, Hint};
+use crate::home::config::edit::Grant;
 use crate::model::Listed;
-use crate::policy::{Config, Grants, Hints};
+use crate::policy::text::one_line;
+use crate::policy::{Grants, Need};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,44 +24,30 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
-    let (config, hints) = (home.read_config()?, home.hints());
-    let reports = term::block_on(show::reports(&home))?;
+pub fn run(args: Args, admin: &Admin) -> anyhow::Result<()> {
+    let plugins = term::with_spinner("loading plugins", || admin.list())?;
     if args.json {
-        let plugins: Vec<Value> = reports
-            .iter()
-            .map(|report| as_json(report, &hints))
-            .collect();
-        show::json(&json!({ "plugins": plugins }));
-        return Ok(ExitCode::SUCCESS);
+        let plugins = plugins.iter().map(|plugin| as_json(admin, plugin));
+        show::json(&json!({ "plugins": plugins.collect::<Value>() }));
+        return Ok(());
     }
-    if reports.is_empty() {
-        term::note(format!(
-            "There are no plugins in {}.",
-            home.plugins.display()
-        ));
-        term::hint(format!(
-            "put a .wasm file there, or run: {}",
-            hints.command(&["add", "SOURCE"])
-        ));
+    if plugins.is_empty() {
+        let folder = admin.home.plugins.display();
+        term::note(format!("There are no plugins in {folder}."));
+        let add = Hint::Both("put a .wasm file there, or run", Action::Add);
+        term::hint(show::hint(admin, &add));
     }
-    for (index, report) in reports.iter().enumerate() {
+    for (index, plugin) in plugins.iter().enumerate() {
         if index > 0 {
             outln!();
         }
-        print(report, &config, &hints);
+        print(admin, plugin);
     }
-    if reports.len() > 1 {
-        let bytes = reports.iter().map(listing_bytes).sum();
+    if plugins.len() > 1 {
+        let bytes = plugins.iter().map(PluginStatus::tools_bytes).sum();
         outln!("\nThe list of all tools takes {}.", cost(bytes));
     }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// The plugin's share of the JSON of `tools/list`.
-fn listing_bytes(report: &Report) -> usize {
-    let size = |tool: &Arc<Listed>| Value::from(tool.descriptor.clone()).to_string().len();
-    report.tools.iter().map(size).sum()
+    Ok(())
 }
 
 /// Tokenizers differ; four bytes a token is the usual rule of thumb.
@@ -68,112 +55,77 @@ fn cost(bytes: usize) -> String {
     format!("{bytes} bytes, about {} tokens", bytes.div_ceil(4))
 }
 
-fn description(report: &Report) -> Option<&str> {
-    let configured = report
-        .settings
-        .as_ref()
-        .and_then(|settings| settings.description.as_deref());
-    configured.or_else(|| report.description.as_ref()?.manifest.description.as_deref())
+fn row(listed: &Arc<Listed>) -> (String, String) {
+    let about = listed.descriptor.get("description").and_then(Value::as_str);
+    (listed.name.clone(), show::first_sentence(about))
 }
 
-fn version(report: &Report) -> Option<&str> {
-    report.description.as_ref()?.manifest.version.as_deref()
-}
-
-fn print(report: &Report, config: &Config, hints: &Hints) {
-    let name = &report.name;
-    let lines = |text: &str| {
-        text.lines()
-            .map(|line| (line.to_owned(), String::new()))
-            .collect::<Vec<_>>()
-    };
-    let rows = |listed: &[Arc<Listed>]| -> Vec<(String, String)> {
-        let about =
-            |one: &Listed| show::gist(one.descriptor.get("description").and_then(Value::as_str));
-        listed
-            .iter()
-            .map(|one| (one.name.clone(), about(one)))
-            .collect()
-    };
-    show::heading(name, version(report), &show::gist(description(report)));
+fn print(admin: &Admin, plugin: &PluginStatus) {
+    let (report, name) = (&plugin.report, &plugin.report.name);
+    let about = show::first_sentence(plugin.description());
+    let version = plugin
+        .loaded()
+        .and_then(|it| it.manifest.version.as_deref());
+    show::heading(name, version, &about);
     if let Some(error) = &report.error {
-        show::section(
-            &format!("error in {}", show::file_name(&report.path)),
-            lines(error),
-        );
+        let title = format!("error in {}", show::file_name(&report.path));
+        show::items(&title, error.lines());
     }
-    let Some(settings) = &report.settings else {
-        return;
-    };
-    if !settings.enabled {
-        return outln!("  disabled");
+    match &report.settings {
+        None => return,
+        Some(settings) if !settings.enabled => return outln!("  disabled"),
+        Some(_) => {}
     }
-    let title = format!("tools ({})", cost(listing_bytes(report)));
-    show::section(&title, rows(&report.tools));
-    show::section("prompts", rows(&report.prompts));
-    let schemes = report
-        .schemes
-        .iter()
-        .map(|scheme| (format!("{scheme}:"), String::new()));
-    show::section("resources", schemes.chain(rows(&report.templates)));
+    let title = format!("tools ({})", cost(plugin.tools_bytes()));
+    show::section(&title, report.tools.iter().map(row));
+    show::section("prompts", report.prompts.iter().map(row));
+    let scheme = |scheme| (format!("{scheme}:"), String::new());
+    let schemes = report.schemes.iter().map(scheme);
+    show::section("resources", schemes.chain(report.templates.iter().map(row)));
     show::section("left out", report.left_out.iter().cloned());
-    if let Some(why) = &settings.withheld {
+    let with_hint = |text: &str, action| match show::command(admin, &action) {
+        Some(command) => format!("{}\nhint: {command}", one_line(text)),
+        None => one_line(text).into(),
+    };
+    if let Some(why) = plugin.withheld() {
         // The way forward is to pin again, not to grant more.
-        return show::section(
-            "no grants",
-            lines(&format!("{why}\nhint: {}", hints.command(&["grant", name]))),
-        );
+        let text = with_hint(why, Action::Pin(name.clone()));
+        return show::items("no grants", text.lines());
     }
-    if let Some(entry) = config.plugins.get(name) {
-        show::grants("grants", entry);
-    }
-    show::section(
-        "unmet needs",
-        show::unmet_needs(report).iter().map(|need| {
-            let hint = need
-                .command(name, hints)
-                .map(|command| format!("\nhint: {command}"));
-            (
-                need.to_string(),
-                format!(
-                    "{}{}",
-                    crate::policy::text::one_line(&need.reason),
-                    hint.unwrap_or_default()
-                ),
-            )
-        }),
-    );
+    show::items("grants", Grant::all_of(&plugin.table));
+    let unmet = |need: Need| {
+        let meet = Action::Meet(name.clone(), need.clone());
+        (need.to_string(), with_hint(&need.reason, meet))
+    };
+    show::section("unmet needs", plugin.unmet_needs().into_iter().map(unmet));
 }
 
-fn as_json(report: &Report, hints: &Hints) -> Value {
-    let (contents, settings) = (report.description.as_deref(), report.settings.as_deref());
-    let descriptors = |listed: &[Arc<Listed>]| -> Vec<Value> {
-        listed
-            .iter()
-            .map(|one| one.descriptor.clone().into())
-            .collect()
-    };
-    let needs = show::unmet_needs(report).into_iter().map(|need| {
-        let command = need.command(&report.name, hints);
+fn as_json(admin: &Admin, plugin: &PluginStatus) -> Value {
+    let report = &plugin.report;
+    let (loaded, settings) = (plugin.loaded(), report.settings.as_deref());
+    let descriptors =
+        |all: &[Arc<Listed>]| Value::from_iter(all.iter().map(|it| it.descriptor.clone()));
+    let needs = plugin.unmet_needs().into_iter().map(|need| {
+        let command = show::command(admin, &Action::Meet(report.name.clone(), need.clone()));
         json!({ "kind": need.kind, "target": need.target, "reason": need.reason, "command": command })
     });
     json!({
         "name": report.name,
         "path": report.path.to_string_lossy(),
-        "sha256": contents.map(|contents| &contents.digest),
-        "kind": contents.map(show::kind),
-        "version": version(report),
-        "description": description(report),
+        "sha256": loaded.map(|loaded| &loaded.digest),
+        "kind": loaded.map(|loaded| &loaded.kind),
+        "version": loaded.map(|loaded| &loaded.manifest.version),
+        "description": plugin.description(),
         "enabled": settings.is_none_or(|settings| settings.enabled),
         "error": report.error,
         "tools": descriptors(&report.tools),
-        "tools_bytes": listing_bytes(report),
+        "tools_bytes": plugin.tools_bytes(),
         "prompts": descriptors(&report.prompts),
         "templates": descriptors(&report.templates),
         "schemes": report.schemes,
         "left_out": show::left_out_json(&report.left_out),
         "grants": grants_json(settings.map_or(&Grants::default(), |settings| &settings.grants)),
-        "withheld": settings.and_then(|settings| settings.withheld.as_ref()),
+        "withheld": plugin.withheld(),
         "unmet_needs": needs.collect::<Value>(),
     })
 }

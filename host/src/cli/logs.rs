@@ -1,7 +1,6 @@
 //! `toolcrib logs`.
 
 use std::collections::VecDeque;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -39,25 +38,25 @@ pub struct Args {
 struct Line {
     time: jiff::Timestamp,
     #[serde(flatten)]
-    entry: log::Entry,
+    event: log::LogEvent,
 }
 
 impl Args {
     /// None for a line that is about another plugin, or that a killed server left unfinished.
     fn render(&self, text: &str) -> Option<String> {
-        let Line { time, entry } = serde_json::from_str(text).ok()?;
-        if self.plugin.is_some() && self.plugin != entry.plugin {
+        let Line { time, event } = serde_json::from_str(text).ok()?;
+        if self.plugin.is_some() && self.plugin != event.plugin {
             return None;
         }
         Some(if self.json {
             inert_json(text)
         } else {
-            format!("{} {entry}", term::local_time(time))
+            format!("{} {event}", term::local_time(time))
         })
     }
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, home: Home) -> anyhow::Result<()> {
     let mut reader = log::journal(&home).read().context("cannot read the log")?;
     let mut latest = VecDeque::new();
     while let Some(line) = reader.next_line()? {
@@ -71,7 +70,7 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
         if latest.is_empty() {
             term::note("Nothing has been logged.");
         }
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     loop {
         match reader.next_line()? {

@@ -1,29 +1,29 @@
-//! The command line: one file per command, and all terminal text.
+//! The command line: one file per command. It parses, asks and prints; `admin` holds the rules.
 
-pub mod add;
-pub mod audit;
-pub mod build;
-pub mod call;
-pub mod compile;
-pub mod completions;
-pub mod connect;
-pub mod doctor;
-pub mod grant;
-pub mod inspect;
-pub mod list;
-pub mod logs;
-pub mod new;
-pub mod prompt;
-pub mod push;
-pub mod read;
-pub mod remove;
-pub mod revoke;
-pub mod schema;
-pub mod secret;
-pub mod serve;
+mod add;
+mod audit;
+mod build;
+mod call;
+mod compile;
+mod completions;
+mod connect;
+mod doctor;
+mod grant;
+mod inspect;
+mod list;
+mod logs;
+mod new;
+mod prompt;
+mod push;
+mod read;
+mod remove;
+mod revoke;
+mod schema;
+mod secret;
+mod serve;
 mod show;
-pub mod term;
-pub mod token;
+mod term;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,6 +31,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
+use crate::admin::Admin;
 use crate::home::logs::log;
 use crate::home::{Home, disk, system};
 use crate::providers::Environment;
@@ -53,24 +54,15 @@ Exit codes:
 /// An MCP server that runs every tool as a sandboxed WebAssembly component
 #[derive(Parser)]
 #[command(name = "toolcrib", version, after_help = AFTER_HELP, max_term_width = 100)]
+#[command(next_help_heading = "Global options")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// The plugins folder [default: ~/.toolcrib/plugins]
-    #[arg(
-        long,
-        global = true,
-        value_name = "DIR",
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, value_name = "DIR")]
     plugins: Option<PathBuf>,
     /// The config file [default: ~/.toolcrib/toolcrib.toml]
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The form of log lines on stderr
     #[arg(
@@ -78,8 +70,7 @@ struct Cli {
         global = true,
         value_name = "FORMAT",
         value_enum,
-        default_value_t,
-        help_heading = "Global options"
+        default_value_t
     )]
     log_format: log::Format,
 }
@@ -120,7 +111,10 @@ enum Command {
     /// Build a plugin project into the plugins folder
     Build(build::Args),
     /// Check the set-up, and say how to fix what is wrong
-    Doctor(doctor::Args),
+    #[command(
+        after_help = "It exits with 1 if it finds a fault, and with 0 if it only has warnings."
+    )]
+    Doctor,
     /// Show what plugins printed, and why they failed
     Logs(logs::Args),
     /// Show or summarise past calls
@@ -155,66 +149,58 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    let (usual_filter, runs_plugins) = match cli.command {
-        Command::Serve(_) => ("error,toolcrib=info,guest=info", true),
+    let usual_filter = match cli.command {
+        // These need no home.
+        Command::Schema(_) => return schema::run(),
+        Command::Completions(args) => return completions::run(args),
+        Command::Compile(args) => return compile::run(args),
+        Command::Serve(_) => Some("error,toolcrib=info,guest=info"),
         Command::Call(_) | Command::Read(_) | Command::Prompt(_) => {
-            ("toolcrib=error,guest=info", true)
+            Some("toolcrib=error,guest=info")
         }
-        // The other commands report on plugins themselves.
-        _ => ("off", false),
+        // The other commands report on plugins themselves, and keep no log.
+        _ => None,
     };
-    let set_up = || {
-        let home = Home::locate(cli.plugins.as_deref(), cli.config.as_deref());
-        let asked = std::env::var("TOOLCRIB_LOG")
-            .ok()
-            .filter(|filter| !filter.is_empty());
-        let filter = asked
-            .as_deref()
-            .unwrap_or(usual_filter)
-            .parse()
-            .context("TOOLCRIB_LOG is not a log filter")?;
-        log::start(
-            filter,
-            cli.log_format,
-            home.as_ref().ok().filter(|_| runs_plugins),
-        );
-        // This fails only if a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange; it is the provider that we link"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        system::require_open_files()?;
-        home
-    };
+    let home = Home::locate(cli.plugins.as_deref(), cli.config.as_deref());
+    let asked = std::env::var("TOOLCRIB_LOG")
+        .ok()
+        .filter(|it| !it.is_empty());
+    let filter = asked.as_deref().or(usual_filter).unwrap_or("off").parse();
+    let filter = filter.context("TOOLCRIB_LOG is not a log filter")?;
+    log::start(filter, cli.log_format, usual_filter.and(home.as_ref().ok()));
+    // This fails only if a provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange; it is the provider that we link"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    system::require_open_files()?;
+
+    let (home, environment) = (home?, environment());
+    let admin = Admin { home, environment };
     match cli.command {
-        Command::Serve(args) => serve::run(args, set_up()?),
-        Command::Connect(args) => {
-            let home = set_up()?;
-            home.require_named_config()?;
-            connect::run(args, home)
-        }
-        Command::List(args) => list::run(args, set_up()?),
-        Command::Call(args) => call::run(args, set_up()?),
-        Command::Read(args) => read::run(args, set_up()?),
-        Command::Prompt(args) => prompt::run(args, set_up()?),
-        Command::Inspect(args) => inspect::run(args, set_up()?),
-        Command::Add(args) => add::run(args, set_up()?),
-        Command::Remove(args) => remove::run(args, set_up()?),
-        Command::Push(args) => push::run(args, set_up()?),
-        Command::Grant(args) => grant::run(args, set_up()?),
-        Command::Revoke(args) => revoke::run(args, set_up()?),
-        Command::Secret(args) => secret::run(args, set_up()?),
-        Command::Token(args) => token::run(args, set_up()?),
-        Command::New(args) => new::run(args, set_up()?),
-        Command::Build(args) => build::run(args, set_up()?),
-        Command::Doctor(args) => doctor::run(args, set_up()?),
-        Command::Logs(args) => logs::run(args, set_up()?),
-        Command::Audit(args) => audit::run(args, set_up()?),
-        Command::Schema(args) => schema::run(args),
-        Command::Completions(args) => completions::run(args),
-        Command::Compile(args) => compile::run(args),
-    }
+        Command::Serve(args) => return serve::run(args, admin.home),
+        Command::Call(args) => return call::run(args, admin.home),
+        Command::Doctor => return Ok(doctor::run(&admin)),
+        Command::Read(args) => read::run(args, admin.home),
+        Command::Prompt(args) => prompt::run(args, admin.home),
+        Command::Logs(args) => logs::run(args, admin.home),
+        Command::Audit(args) => audit::run(args, admin.home),
+        Command::New(args) => new::run(args, admin.home),
+        Command::Connect(args) => connect::run(args, &admin),
+        Command::List(args) => list::run(args, &admin),
+        Command::Inspect(args) => inspect::run(args, &admin),
+        Command::Add(args) => add::run(args, &admin),
+        Command::Remove(args) => remove::run(args, &admin),
+        Command::Push(args) => push::run(args, &admin),
+        Command::Grant(args) => grant::run(args, &admin),
+        Command::Revoke(args) => revoke::run(args, &admin),
+        Command::Secret(args) => secret::run(args, &admin),
+        Command::Token(args) => token::run(args, &admin),
+        Command::Build(args) => build::run(args, &admin),
+        Command::Schema(_) | Command::Completions(_) | Command::Compile(_) => unreachable!(),
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The helper is the very binary that is running, even if an upgrade has since replaced its file.

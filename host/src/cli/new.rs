@@ -1,8 +1,6 @@
 //! `toolcrib new`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -29,11 +27,13 @@ pub struct Args {
     lang: Language,
 }
 
-pub fn run(args: Args, home: Home) -> Result<ExitCode> {
+pub fn run(args: Args, home: Home) -> Result<()> {
     let folder = home::absolute(&args.folder)?;
     let name = name_for(&folder)?;
     let shown = args.folder.to_string_lossy();
-    let is_empty = is_empty(&folder).with_context(|| format!("cannot use {shown}"))?;
+    let files = disk::list(&folder).with_context(disk::cannot("use", &args.folder))?;
+    // A fresh repository counts as empty.
+    let is_empty = files.iter().all(|file| file.file_name() == ".git");
     ensure!(
         is_empty,
         "{shown} exists and is not empty\nhint: choose another name"
@@ -48,7 +48,7 @@ pub fn run(args: Args, home: Home) -> Result<ExitCode> {
         hints.command(&["build"]),
         hints.command(&["call", &format!("{name}_greet"), "name=World"]),
     ));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// A name that is also a package's name to Cargo, pip and npm.
@@ -64,16 +64,6 @@ fn name_for(folder: &Path) -> Result<String> {
         "`{given}` is longer than {LONGEST_NAME} characters, which leaves too few for its tools"
     );
     Ok(name)
-}
-
-/// A fresh repository counts as empty.
-fn is_empty(folder: &Path) -> std::io::Result<bool> {
-    for entry in disk::found(fs::read_dir(folder))?.into_iter().flatten() {
-        if entry?.file_name() != ".git" {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }
 
 fn scaffold(folder: &Path, name: &str, language: Language) -> Result<()> {

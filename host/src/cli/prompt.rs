@@ -1,7 +1,5 @@
 //! `toolcrib prompt`.
 
-use std::process::ExitCode;
-
 use anyhow::bail;
 use console::style;
 use serde_json::json;
@@ -22,7 +20,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, home: Home) -> anyhow::Result<()> {
     let mut arguments = Object::new();
     for (key, value) in args.pairs {
         if arguments.insert(key.clone(), value.into()).is_some() {
@@ -33,7 +31,7 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
     let outcome = call::request(home, "prompts/get", &args.name, |_| Ok(params))?;
     if args.output.json {
         term::outln!("{}", output::pretty(&outcome));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let messages = output::members(&outcome.result["messages"]);
     // A prompt that only the user speaks can be piped on as it is.
@@ -45,5 +43,5 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
         }
         args.output.block(&message["content"], &args.name)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

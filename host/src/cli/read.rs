@@ -1,9 +1,7 @@
 //! `toolcrib read`.
 
-use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
+use std::io::{self, IsTerminal};
 
-use anyhow::Context;
 use serde_json::json;
 
 use super::call::output::{self, Output};
@@ -18,7 +16,7 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, home: Home) -> anyhow::Result<()> {
     let outcome = call::request(home, "resources/read", &args.uri, |_| {
         Ok(json!({ "uri": args.uri }))
     })?;
@@ -28,29 +26,15 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
         // So that `toolcrib read URI > FILE` makes an exact copy.
         [contents] if is_piped => {
             let text = || contents["text"].as_str().unwrap_or_default().into();
-            let bytes = output::bytes(contents)?.unwrap_or_else(text);
-            match io::stdout()
-                .write_all(&bytes)
-                .and_then(|()| io::stdout().flush())
-            {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-                written => written.context("cannot write to stdout")?,
-            }
+            term::write(output::bytes(contents)?.unwrap_or_else(text));
         }
         parts => {
-            let name = args
-                .uri
-                .rsplit(['/', ':'])
-                .find(|part| !part.is_empty())
-                .unwrap_or_default();
-            let stem = name
-                .split('.')
-                .find(|part| !part.is_empty())
-                .unwrap_or("resource");
+            let name = args.uri.rsplit(['/', ':']).find(|part| !part.is_empty());
+            let stem = name.and_then(|name| name.split('.').find(|part| !part.is_empty()));
             for contents in parts {
-                args.output.block(contents, stem)?;
+                args.output.block(contents, stem.unwrap_or("resource"))?;
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -1,12 +1,8 @@
 //! `toolcrib remove`.
 
-use std::process::ExitCode;
-
 use super::show;
-use super::term::outln;
-use crate::home::Home;
-use crate::home::install::Removed;
-use crate::policy::text::one_line;
+use super::term::say;
+use crate::admin::Admin;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,22 +16,18 @@ pub struct Args {
     name: String,
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
-    let name = &args.name;
-    let removed = home.uninstall(name)?;
-    if removed == Removed::default() {
-        return Err(home.no_such_plugin(name));
+pub fn run(Args { name }: Args, admin: &Admin) -> anyhow::Result<()> {
+    let plan = admin.plan_remove(&name)?;
+    let moved = plan.apply(admin)?;
+    for file in plan.files {
+        say!("{name}: deleted {}", file.display());
     }
-    let say = |what: &str, path: &std::path::Path| {
-        outln!("{name}: {what} {}", one_line(&path.to_string_lossy()))
-    };
-    removed.files.iter().for_each(|file| say("deleted", file));
-    if removed.had_settings {
-        say("took its grants and settings out of", &home.config);
+    if plan.removes_table {
+        let config = admin.home.config.display();
+        say!("{name}: took its grants and settings out of {config}");
     }
-    removed
-        .data
-        .iter()
-        .for_each(|folder| say("moved its data to", folder));
-    Ok(ExitCode::SUCCESS)
+    for folder in moved {
+        say!("{name}: moved its data to {}", folder.display());
+    }
+    Ok(())
 }

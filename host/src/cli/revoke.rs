@@ -1,17 +1,11 @@
 //! `toolcrib revoke`.
 
-use std::process::ExitCode;
-
-use anyhow::{Result, bail};
-
-use super::grant::path_grant;
 use super::show;
-use super::term::{self, outln};
-use crate::home::config::edit::{Grant, is_same_path};
-use crate::home::{Home, install};
+use super::term::{self, say};
+use crate::admin::{Admin, grant, secret};
+use crate::home::config::edit::Grant;
 use crate::policy::Origin;
 use crate::policy::net::NetGrant;
-use crate::policy::text::one_line;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -47,82 +41,28 @@ pub struct Args {
     roots: bool,
 }
 
-/// What was typed, and the grants that it stands for.
-type Pick<'a> = (String, Box<dyn Fn(&Grant) -> bool + 'a>);
+pub fn run(args: Args, admin: &Admin) -> anyhow::Result<()> {
+    let (name, mut named) = (&args.name, Vec::new());
+    for path in &args.read {
+        named.push(Grant::Read(grant::path(path)?));
+    }
+    for path in &args.write {
+        named.push(Grant::Write(grant::path(path)?));
+    }
+    named.extend(args.env.iter().map(|typed| grant::variable(typed)));
+    let credential = |origin| Grant::Credential(secret::credential(name, origin, None));
+    named.extend(args.credential.iter().map(credential));
+    named.extend(args.net.into_iter().map(Grant::Net));
+    named.extend(args.sampling.then_some(Grant::Sampling));
+    named.extend(args.roots.then_some(Grant::Roots));
 
-impl Args {
-    fn picks(&self) -> Result<Vec<Pick<'_>>> {
-        let mut picks: Vec<Pick<'_>> = Vec::new();
-        for (word, list) in [("read", &self.read), ("write", &self.write)] {
-            for typed in list {
-                let path = path_grant(typed)?;
-                picks.push((
-                    format!("{word} {}", path.path),
-                    Box::new(move |grant| match grant {
-                        Grant::Read(held) => word == "read" && is_same_path(held, &path),
-                        Grant::Write(held) => is_same_path(held, &path),
-                        _ => false,
-                    }),
-                ));
-            }
-        }
-        for typed in &self.env {
-            let name = typed.split('=').next().unwrap_or_default();
-            picks.push((
-                format!("env {name}"),
-                Box::new(move |grant| matches!(grant, Grant::Env(held, _) if held == name)),
-            ));
-        }
-        for origin in &self.credential {
-            let is_for = move |grant: &Grant| matches!(grant, Grant::Credential(held) if held.origin == *origin);
-            picks.push((format!("credential {origin}"), Box::new(is_for)));
-        }
-        let switches = [
-            self.sampling.then_some(Grant::Sampling),
-            self.roots.then_some(Grant::Roots),
-        ];
-        for exact in self
-            .net
-            .iter()
-            .cloned()
-            .map(Grant::Net)
-            .chain(switches.into_iter().flatten())
-        {
-            picks.push((exact.to_string(), Box::new(move |grant| *grant == exact)));
-        }
-        Ok(picks)
-    }
-}
-
-pub fn run(args: Args, home: Home) -> Result<ExitCode> {
-    let (name, picks) = (&args.name, args.picks()?);
-    let mut edit = home.edit_config()?;
-    if !edit.config().plugins.contains_key(name)
-        && install::plugin_file(&home.plugins, name)?.is_none()
-    {
-        return Err(home.no_such_plugin(name));
-    }
-    let held = Grant::all_of(&edit.entry(name));
-    if let Some((typed, _)) = picks.iter().find(|(_, picks)| !held.iter().any(picks)) {
-        let held: Vec<String> = held.iter().map(Grant::to_string).collect();
-        let held = if held.is_empty() {
-            "none".into()
-        } else {
-            held.join(", ")
-        };
-        bail!(
-            "{name} has no grant `{typed}`, so nothing was revoked\nhint: its grants are: {held}"
-        );
-    }
-    let revoked = edit.revoke(name, |grant| {
-        picks.is_empty() || picks.iter().any(|(_, picks)| picks(grant))
-    })?;
-    edit.save()?;
-    if revoked.is_empty() {
+    let plan = admin.plan_revoke(name, &named)?;
+    plan.apply(admin)?;
+    if plan.grants.is_empty() {
         term::note(format!("{name} has no grants."));
     }
-    for grant in revoked {
-        outln!("{name}: revoked {}", one_line(&grant.to_string()));
+    for grant in plan.grants {
+        say!("{name}: revoked {grant}");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

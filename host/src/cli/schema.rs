@@ -14,7 +14,7 @@ Example:
   Then start toolcrib.toml with the line: #:schema ./schema.json")]
 pub struct Args {}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+pub fn run() -> anyhow::Result<ExitCode> {
     // The draft that TOML editors understand best.
     let schema = SchemaSettings::draft07()
         .into_generator()

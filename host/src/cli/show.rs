@@ -1,23 +1,16 @@
 //! How plugins are shown. All text here may be a plugin's own, and is made inert.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
 use console::style;
-use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
-use super::term::outln;
-use crate::catalog::{self, Report};
-use crate::home::records::pins::{Offer, Summary};
-use crate::home::{self, Home};
+use super::term::{self, outln, say};
+use crate::admin::pin::{Holder, Takeover};
+use crate::admin::{Action, Admin, Finding, Hint};
 use crate::model::Description;
-use crate::policy::text::{clipped, one_line};
-use crate::policy::{Config, Need, Pin, names};
-use crate::schema::{Role, Schema};
+use crate::policy::text::{clipped, inert_json, one_line};
+use crate::policy::{Pin, names};
 
 /// Reads a plugin's name from the command line, where its file's name will do too.
 pub fn plugin_name(typed: &str) -> Result<String, String> {
@@ -28,283 +21,141 @@ pub fn digest(typed: &str) -> Result<Pin, String> {
     Pin::try_from(typed.to_owned())
 }
 
-/// Turns on a terminal until it is dropped.
-pub fn spinner(message: &'static str) -> ProgressBar {
-    let spinner = ProgressBar::new_spinner()
-        .with_message(message)
-        .with_finish(indicatif::ProgressFinish::AndClear);
-    if !spinner.is_hidden() {
-        spinner.enable_steady_tick(Duration::from_millis(120));
-    }
-    spinner
-}
-
-pub async fn inspect(home: &Home, config: &Config, file: &Path) -> Result<Arc<Description>> {
-    let _spinner = spinner("compiling");
-    catalog::inspect(home, &crate::cli::environment(), config, file).await
-}
-
-pub async fn describe(home: &Home, config: &Config, file: &Path) -> Result<Arc<Description>> {
-    let _spinner = spinner("loading");
-    catalog::describe(home, &crate::cli::environment(), config, file).await
-}
-
-/// How each file in the plugins folder stands.
-pub async fn reports(home: &Home) -> Result<Vec<Report>> {
-    let _spinner = spinner("loading plugins");
-    Ok(catalog::Catalog::load(home.clone(), super::environment())
-        .await?
-        .snapshot()
-        .reports())
-}
-
-/// Describes an installed plugin.
-pub async fn summary_of_file(home: &Home, config: &Config, file: &Path) -> Result<Summary> {
-    let contents = describe(home, config, file).await;
-    Ok(summary(&*contents.with_context(|| {
-        format!("{} does not load", file.display())
-    })?))
-}
-
-pub fn kind(contents: &Description) -> &str {
-    &contents.kind
-}
-
-pub fn needs(contents: &Description) -> Vec<Need> {
-    contents.manifest.needs.clone()
-}
-
-pub fn unmet_needs(report: &Report) -> Vec<Need> {
-    let (Some(contents), Some(settings)) = (&report.description, &report.settings) else {
-        return Vec::new();
-    };
-    let user_folder = home::user_folder();
-    let mut needs = needs(contents);
-    needs.retain(|need| settings.enabled && !need.is_met(&settings.grants, user_folder.as_deref()));
-    needs
-}
-
-pub fn parsed(json: Option<&str>) -> Value {
-    json.map_or(Value::Null, |text| {
-        serde_json::from_str(text).unwrap_or_else(|_| text.into())
+/// None for a need that this release knows no grant for.
+pub fn command(admin: &Admin, action: &Action) -> Option<String> {
+    let hints = admin.home.hints();
+    Some(match action {
+        Action::Add => hints.command(&["add", "SOURCE"]),
+        Action::Remove(name) => hints.command(&["remove", name]),
+        Action::Pin(name) => hints.command(&["grant", name]),
+        Action::Meet(name, need) => need.command(name, &hints)?,
+        Action::AllowOrigin(name, to) => hints.command(&["grant", name, "--net", &to.to_string()]),
+        Action::Revoke(name, key, what) => {
+            hints.command(&["revoke", name, &format!("--{key}"), what])
+        }
+        Action::Connect(Some(client)) => hints.command(&["connect", &client.id()]),
+        Action::Connect(None) => hints.command(&["connect", "CLIENT"]),
     })
 }
 
-pub fn annotations(tool: &crate::model::Tool) -> Value {
-    let marks = &tool.annotations;
-    let all = [
-        ("readOnlyHint", marks.read_only),
-        ("destructiveHint", marks.destructive),
-        ("idempotentHint", marks.idempotent),
-        ("openWorldHint", marks.open_world),
-    ];
-    all.into_iter()
-        .filter_map(|(key, mark)| Some((key, mark?)))
-        .collect()
+pub fn hint(admin: &Admin, hint: &Hint) -> String {
+    let unknown = "this toolcrib knows no such grant; look for a newer one";
+    let command = |action| command(admin, action).unwrap_or_else(|| unknown.into());
+    match hint {
+        Hint::Advice(advice) => advice.clone(),
+        Hint::Action(action) => command(action),
+        Hint::Both(advice, action) => format!("{advice}: {}", command(action)),
+    }
 }
 
-pub fn summary(contents: &Description) -> Summary {
-    let offer = |description: &Option<String>, parts: &[(&str, Value)]| Offer {
-        description: description.clone(),
-        parts: parts
-            .iter()
-            .map(|(name, part)| (name.to_string(), part.clone()))
-            .collect(),
-    };
-    let mut offers = BTreeMap::new();
-    for tool in &contents.tools {
-        let parts = [
-            ("title", json!(tool.title)),
-            ("arguments", parsed(Some(&tool.input_schema))),
-            ("result", parsed(tool.output_schema.as_deref())),
-            ("annotations", annotations(tool)),
-            ("extras", parsed(tool.extra.as_deref())),
-        ];
-        offers.insert(
-            format!("tool {}", tool.name),
-            offer(&tool.description, &parts),
-        );
-    }
-    for prompt in &contents.prompts {
-        let arguments = prompt
-            .arguments
-            .iter()
-            .map(|one| json!([one.name, one.description, one.required]));
-        offers.insert(
-            format!("prompt {}", prompt.name),
-            offer(&prompt.description, &[("arguments", arguments.collect())]),
-        );
-    }
-    for template in &contents.resources.templates {
-        offers.insert(
-            format!("resources {}", template.uri_template),
-            offer(&template.description, &[]),
-        );
-    }
-    for scheme in &contents.resources.schemes {
-        offers.insert(format!("scheme {scheme}"), Offer::default());
-    }
-    Summary {
-        sha256: contents.digest.clone(),
-        version: contents.manifest.version.clone(),
-        description: contents.manifest.description.clone(),
-        offers,
-        needs: needs(contents),
+pub fn warnings(admin: &Admin, findings: impl IntoIterator<Item = Finding>) {
+    for finding in findings {
+        term::warning(finding.text);
+        finding.hint.inspect(|it| term::hint(hint(admin, it)));
     }
 }
 
 /// The start of a description, for an overview.
-pub fn gist(description: Option<&str>) -> String {
-    let line = description
-        .unwrap_or_default()
-        .trim()
-        .lines()
-        .next()
-        .unwrap_or_default();
+pub fn first_sentence(description: Option<&str>) -> String {
+    let text = description.unwrap_or_default().trim();
+    let line = text.lines().next().unwrap_or_default();
     let sentence = line.find(". ").map_or(line, |end| &line[..=end]);
     let cut = clipped(sentence, 100);
-    format!(
-        "{cut}{}",
-        if cut.len() < sentence.len() {
-            "…"
-        } else {
-            ""
-        }
-    )
+    let ellipsis = if cut == sentence { "" } else { "…" };
+    format!("{cut}{ellipsis}")
 }
 
 pub fn heading(name: &str, version: Option<&str>, description: &str) {
-    let version = version
-        .map(|version| format!(" {}", one_line(clipped(version, 40))))
-        .unwrap_or_default();
+    let version = version.map(|version| format!(" {}", clipped(version, 40)));
     let gap = if description.is_empty() { "" } else { "  " };
-    outln!(
-        "{}{version}{gap}{}",
-        style(one_line(name)).bold(),
-        one_line(description)
-    );
+    let rest = format!("{}{gap}{description}", version.unwrap_or_default());
+    outln!("{}{}", style(one_line(name)).bold(), one_line(&rest));
 }
 
 /// A titled block of two columns. An empty one is left out.
 pub fn section(title: &str, rows: impl IntoIterator<Item = (String, String)>) {
-    let rows: Vec<(String, String)> = rows
-        .into_iter()
-        .map(|(left, right)| (one_line(&left).into_owned(), right))
-        .collect();
+    let inert = |(left, right): (String, String)| (one_line(&left).into_owned(), right);
+    let rows: Vec<(String, String)> = rows.into_iter().map(inert).collect();
     if rows.is_empty() {
         return;
     }
     outln!("  {}", style(format!("{title}:")).dim());
-    let widths = rows
-        .iter()
-        .filter(|row| !row.1.is_empty())
-        .map(|row| row.0.chars().count());
-    let width = widths.max().unwrap_or(0).min(40);
+    let full_rows = rows.iter().filter(|row| !row.1.is_empty());
+    let width = full_rows.map(|row| row.0.chars().count()).max();
+    let width = width.unwrap_or(0).min(40);
+    let print = |left: &str, right: &str| {
+        let line = format!("    {left:width$}  {}", one_line(right));
+        outln!("{}", line.trim_end());
+    };
     for (left, right) in &rows {
-        let mut lines = right.lines().map(one_line);
-        outln!(
-            "{}",
-            format!("    {left:width$}  {}", lines.next().unwrap_or_default()).trim_end()
-        );
-        for line in lines {
-            outln!("{}", format!("    {:width$}  {line}", "").trim_end());
-        }
+        let mut lines = right.lines();
+        print(left, lines.next().unwrap_or_default());
+        lines.for_each(|line| print("", line));
     }
 }
 
-/// What a file offers and asks for. `describe` decides how much of each description is shown.
-pub fn contents(name: &str, contents: &Description, describe: fn(Option<&str>) -> String) {
-    let manifest = &contents.manifest;
-    heading(
-        name,
-        manifest.version.as_deref(),
-        &describe(manifest.description.as_deref()),
-    );
-    let size = bytesize::ByteSize(contents.size);
-    outln!("  {}, {size}, sha256 {}", kind(contents), contents.digest);
-    let row = |name: &str, description: &Option<String>| {
-        (name.to_owned(), describe(description.as_deref()))
-    };
-    section(
-        "tools",
-        contents.tools.iter().map(|tool| {
-            let mark = if tool.annotations.read_only == Some(true) {
-                " (read-only)"
-            } else {
-                ""
-            };
-            row(&format!("{}{mark}", tool.name), &tool.description)
-        }),
-    );
-    section(
-        "prompts",
-        contents
-            .prompts
-            .iter()
-            .map(|prompt| row(&prompt.name, &prompt.description)),
-    );
-    let schemes = contents
-        .resources
-        .schemes
+/// A section of one column.
+pub fn items(title: &str, items: impl IntoIterator<Item = impl ToString>) {
+    let rows = items.into_iter().map(|it| (it.to_string(), String::new()));
+    section(title, rows);
+}
+
+/// What a plugin offers and asks for. `shorten` decides how much of each description is shown.
+pub fn description(name: &str, plugin: &Description, shorten: fn(Option<&str>) -> String) {
+    let (manifest, size) = (&plugin.manifest, bytesize::ByteSize(plugin.size));
+    let about = shorten(manifest.description.as_deref());
+    heading(name, manifest.version.as_deref(), &about);
+    outln!("  {}, {size}, sha256 {}", plugin.kind, plugin.digest);
+    let row = |name: &str, about: &Option<String>| (name.to_owned(), shorten(about.as_deref()));
+    let tools = plugin
+        .tools
         .iter()
-        .map(|scheme| row(&format!("{scheme}:"), &None));
-    let templates = contents
-        .resources
-        .templates
+        .map(|tool| match tool.annotations.read_only {
+            Some(true) => row(&format!("{} (read-only)", tool.name), &tool.description),
+            _ => row(&tool.name, &tool.description),
+        });
+    section("tools", tools);
+    let prompts = plugin.prompts.iter();
+    section("prompts", prompts.map(|it| row(&it.name, &it.description)));
+    let (schemes, templates) = (&plugin.resources.schemes, &plugin.resources.templates);
+    let schemes = schemes.iter().map(|it| row(&format!("{it}:"), &None));
+    let templates = templates
         .iter()
-        .map(|one| row(&one.uri_template, &one.description));
+        .map(|it| row(&it.uri_template, &it.description));
     section("resources", schemes.chain(templates));
-    section("left out", contents.left_out.iter().cloned());
-    section(
-        "needs",
-        needs(contents)
-            .into_iter()
-            .map(|need| (need.to_string(), need.reason)),
-    );
+    section("left out", plugin.left_out.iter().cloned());
+    let needs = manifest.needs.iter().cloned();
+    section("needs", needs.map(|need| (need.to_string(), need.reason)));
 }
 
-/// A pin's record may be from a release that listed schemas differently, which is no change.
-fn as_listed_today(mut summary: Summary) -> Summary {
-    for offer in summary.offers.values_mut() {
-        for (part, role) in [("arguments", Role::Input), ("result", Role::Output)] {
-            if let Some(schema) = offer.parts.get_mut(part)
-                && let Ok((_, listed)) = Schema::prepare(&schema.to_string(), role)
-            {
-                *schema = parsed(Some(&listed));
+/// What the new version changes, and the grants that it would get.
+pub fn takeover(name: &str, takeover: &Takeover) {
+    match &takeover.from {
+        Holder::Version {
+            digest,
+            is_on_record,
+            changes,
+        } => {
+            let new = &takeover.digest;
+            outln!("{name} has changed: sha256 {digest:.12} -> {new:.12}");
+            if !is_on_record {
+                outln!("  There is no record of the earlier version. This one has:");
+            } else if changes.is_empty() {
+                outln!("  Its code differs; its tools, descriptions and needs are the same.");
             }
+            changes.iter().for_each(|line| say!("  {line}"));
         }
+        Holder::Namesake => outln!(
+            "{name} shares its name with a plugin in toolcrib's own folder, which would lose its grants and /data."
+        ),
+        Holder::Nobody => {}
     }
-    summary
-}
-
-/// What `new` changes since the version with the digest `old_digest`, which `old` describes.
-pub fn changes(name: &str, old_digest: &str, old: Option<&Summary>, new: &Summary) {
-    outln!(
-        "{name} has changed: sha256 {old_digest:.12} -> {:.12}",
-        new.sha256
-    );
-    let lines = match old {
-        Some(old) => new.changes_since(&as_listed_today(old.clone())),
-        None => {
-            outln!("  There is no record of the earlier version. This one has:");
-            new.changes_since(&Summary {
-                version: new.version.clone(),
-                description: new.description.clone(),
-                ..Summary::default()
-            })
-        }
-    };
-    if lines.is_empty() && old.is_some() {
-        outln!("  Its code differs; its tools, descriptions and needs are the same.");
-    }
-    for line in lines {
-        outln!("  {}", one_line(&line));
-    }
+    items("grants", &takeover.grants);
 }
 
 /// JSON in which no character can drive a terminal.
 pub fn json(value: &Value) {
-    outln!("{}", crate::policy::text::inert_json(&format!("{value:#}")));
+    outln!("{}", inert_json(&format!("{value:#}")));
 }
 
 pub fn left_out_json(left_out: &[(String, String)]) -> Value {
@@ -316,14 +167,4 @@ pub fn left_out_json(left_out: &[(String, String)]) -> Value {
 
 pub fn file_name(path: &Path) -> String {
     one_line(&path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
-}
-
-/// The grants in a plugin's table, under `title`.
-pub fn grants(title: &str, entry: &crate::policy::PluginConfig) {
-    section(
-        title,
-        home::config::edit::Grant::all_of(entry)
-            .iter()
-            .map(|grant| (grant.to_string(), String::new())),
-    );
 }

@@ -2,20 +2,29 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
-use console::style;
+use console::{StyledObject, style};
+use indicatif::ProgressBar;
 
 use crate::policy::text::{one_line, printable};
 
 /// Like `println!`, but a reader that has gone away ends the program quietly.
 macro_rules! outln {
-    () => { $crate::cli::term::write_line(format_args!("")) };
-    ($($part:tt)*) => { $crate::cli::term::write_line(format_args!($($part)*)) };
+    () => { $crate::cli::term::outln!("") };
+    ($($part:tt)*) => { $crate::cli::term::write(format!("{}\n", format_args!($($part)*))) };
 }
 pub(crate) use outln;
 
-pub fn write_line(line: fmt::Arguments<'_>) {
-    if let Err(failure) = writeln!(io::stdout().lock(), "{line}") {
+/// Like `outln!`, for a line that holds a path or a plugin's text. Control characters are escaped.
+macro_rules! say {
+    ($($part:tt)*) => { $crate::cli::term::outln!("{}", $crate::policy::text::one_line(&format!($($part)*))) };
+}
+pub(crate) use say;
+
+pub fn write(bytes: impl AsRef<[u8]>) {
+    let mut out = io::stdout().lock();
+    if let Err(failure) = out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
         let is_gone = failure.kind() == io::ErrorKind::BrokenPipe;
         if !is_gone {
             error(&anyhow::Error::new(failure).context("cannot write to stdout"));
@@ -25,22 +34,27 @@ pub fn write_line(line: fmt::Arguments<'_>) {
     }
 }
 
-/// Prints aligned columns. The first row is the heading.
-pub fn table<const N: usize>(rows: &[[String; N]]) {
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| one_line(&row[column]).chars().count())
-            .max()
-    };
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    for (index, row) in rows.iter().enumerate() {
-        let cells = row
+/// Prints aligned columns under a heading, or nothing if there are no rows.
+pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let cells = rows
             .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{:width$}  ", one_line(cell)));
-        let line: String = cells.collect();
-        let line = style(line.trim_end());
-        outln!("{}", if index == 0 { line.dim() } else { line });
+            .map(|row| one_line(&row[column]).chars().count());
+        cells.fold(heading[column].len(), usize::max)
+    });
+    let line = |mut cells: [&str; N]| {
+        let padded = |(cell, width)| format!("{:width$}  ", one_line(cell));
+        // An empty cell would shift the next ones for a script that splits at spaces.
+        for cell in cells[..N - 1].iter_mut().filter(|cell| cell.is_empty()) {
+            *cell = "-";
+        }
+        String::from_iter(cells.into_iter().zip(widths).map(padded))
+    };
+    if !rows.is_empty() {
+        outln!("{}", style(line(heading).trim_end()).dim());
+    }
+    for row in rows {
+        outln!("{}", line(row.each_ref().map(String::as_str)).trim_end());
     }
 }
 
@@ -50,45 +64,31 @@ pub fn note(text: impl fmt::Display) {
 }
 
 pub fn hint(text: impl fmt::Display) {
-    labelled(style("hint:").cyan(), &text.to_string());
+    labelled(style("hint:").cyan(), [text]);
 }
 
 /// Lines of `text` that start with `hint: ` are shown as hints.
 pub fn warning(text: impl fmt::Display) {
-    with_hints(style("warning:").yellow(), [text.to_string()]);
+    labelled(style("warning:").yellow(), [text]);
 }
 
 /// Prints the chain of causes, then each line in them that starts with `hint: `.
 pub fn error(error: &anyhow::Error) {
-    with_hints(
-        style("error:").red(),
-        error.chain().map(ToString::to_string),
-    );
+    labelled(style("error:").red(), error.chain());
 }
 
-fn with_hints(label: console::StyledObject<&str>, causes: impl IntoIterator<Item = String>) {
+fn labelled(label: StyledObject<&str>, causes: impl IntoIterator<Item = impl ToString>) {
     let (mut said, mut hints) = (Vec::<String>::new(), Vec::new());
-    for cause in causes {
+    for cause in causes.into_iter().map(|cause| cause.to_string()) {
         let mut parts = cause.split("\nhint: ").map(String::from);
         // Some libraries repeat their source in their own message.
-        said.extend(
-            parts
-                .next()
-                .filter(|part| said.last().is_none_or(|last| !last.ends_with(part))),
-        );
+        let is_new = |part: &String| said.last().is_none_or(|last| !last.ends_with(part));
+        said.extend(parts.next().filter(is_new));
         hints.extend(parts);
     }
-    labelled(label, &said.join(": "));
+    let (label, text) = (label.bold().for_stderr(), said.join(": "));
+    let _ = writeln!(io::stderr(), "{label} {}", printable(&text));
     hints.iter().for_each(hint);
-}
-
-fn labelled(label: console::StyledObject<&str>, text: &str) {
-    let _ = writeln!(
-        io::stderr(),
-        "{} {}",
-        label.bold().for_stderr(),
-        printable(text)
-    );
 }
 
 /// Whether there is a person to ask.
@@ -110,13 +110,14 @@ pub fn confirm(question: &str) -> anyhow::Result<bool> {
     Ok(matches!(answer.as_str(), "y" | "yes"))
 }
 
-/// Runs `work` to its end. Tasks that it leaves behind do not delay the exit.
-pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .build()?;
-    let result = runtime.block_on(work);
-    runtime.shutdown_background();
+/// Shows a spinner on a terminal while `work` runs.
+pub fn with_spinner<T>(message: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(message);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(120));
+    }
+    let result = work();
+    spinner.finish_and_clear();
     result
 }
 

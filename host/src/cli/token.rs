@@ -1,16 +1,9 @@
 //! `toolcrib token`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
-
-use anyhow::bail;
-use serde_json::json;
-
+use super::show;
 use super::term::{self, outln};
-use crate::home::records::tokens::Token;
-use crate::home::{Home, install};
+use crate::admin::Admin;
 use crate::policy::auth::{Allow, Rate, TokenName};
-use crate::policy::names;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -19,11 +12,11 @@ use crate::policy::names;
   toolcrib token create prometheus --metrics")]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum Command {
     /// Make a token and print it, this once
     Create(Create),
     /// Show the tokens' names and what each reaches
@@ -51,46 +44,30 @@ struct Create {
     metrics: bool,
 }
 
-pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
-    match args.action {
-        Action::Create(wanted) => create(wanted, &home)?,
-        Action::List { json } => list(json, &home)?,
-        Action::Remove { name } => remove(&name, &home)?,
+pub fn run(args: Args, admin: &Admin) -> anyhow::Result<()> {
+    match args.command {
+        Command::Create(args) => create(args, admin)?,
+        Command::List { json } => list(json, admin)?,
+        Command::Remove { name } => {
+            let warning = admin.remove_token(&name)?;
+            term::note(format!("Removed the token {name}."));
+            show::warnings(admin, warning);
+        }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-fn create(wanted: Create, home: &Home) -> anyhow::Result<()> {
-    let name = wanted.name;
-    let (mut token, secret) = Token::generate()?;
-    if wanted.metrics || !wanted.allow.is_empty() {
-        token.allow = wanted.allow;
-    }
-    (token.rate, token.metrics) = (wanted.rate, wanted.metrics);
-    let reach = reach(&token.allow, token.metrics, token.rate);
-    let is_absent = |name: &&str| matches!(install::plugin_file(&home.plugins, name), Ok(None));
-    let absent: BTreeSet<&str> = token
-        .allow
-        .iter()
-        .filter_map(Allow::plugin)
-        .filter(is_absent)
-        .collect();
-    let absent = Vec::from_iter(absent).join(", ");
-    home.edit_tokens(|tokens| {
-        if tokens.contains_key(&name) {
-            bail!("there is a token named {name} already\nhint: toolcrib token remove {name}");
-        }
-        tokens.insert(name.clone(), token);
-        Ok(())
-    })?;
+fn create(args: Create, admin: &Admin) -> anyhow::Result<()> {
+    let plan = admin.plan_token(args.allow, args.rate, args.metrics)?;
+    let reach = reach(&plan.token.allow, args.metrics, args.rate);
+    let (name, absent) = (args.name, plan.absent.join(", "));
+    let secret = plan.apply(admin, &name)?;
     term::note(format!(
         "Made the token {name}, for {reach}. It is shown only this once."
     ));
     if !absent.is_empty() {
-        term::warning(format!(
-            "{} has no plugin named {absent}",
-            home.plugins.display()
-        ));
+        let folder = admin.home.plugins.display();
+        term::warning(format!("{folder} has no plugin named {absent}"));
     }
     outln!("{secret}");
     Ok(())
@@ -110,65 +87,28 @@ fn reach(allow: &[Allow], metrics: bool, rate: Option<Rate>) -> String {
     words.join(", ")
 }
 
-fn list(as_json: bool, home: &Home) -> anyhow::Result<()> {
-    let stored = home.tokens()?.tokens.into_iter();
-    let stored =
-        stored.map(|(name, t)| (name, Some(t.created), t.sha256, t.allow, t.rate, t.metrics));
-    let configured = home.read_config()?.auth.tokens.into_iter();
-    let configured = configured.map(|(name, t)| (name, None, t.sha256, t.allow, t.rate, t.metrics));
-    let all: Vec<_> = stored.chain(configured).collect();
+fn list(as_json: bool, admin: &Admin) -> anyhow::Result<()> {
+    let tokens = admin.tokens()?;
     if as_json {
-        let entries = all
-            .iter()
-            .map(|(name, created, sha256, allow, rate, metrics)| {
-                json!({
-                    "name": name, "created": created, "sha256": sha256,
-                    "allow": allow, "rate": rate, "metrics": metrics,
-                })
-            });
-        outln!("{:#}", serde_json::Value::from_iter(entries));
+        let listed = tokens.iter().map(|(name, created, token)| {
+            serde_json::json!({
+                "name": name, "created": created, "sha256": token.sha256,
+                "allow": token.allow, "rate": token.rate, "metrics": token.metrics,
+            })
+        });
+        show::json(&listed.collect());
         return Ok(());
     }
-    if all.is_empty() {
+    if tokens.is_empty() {
         term::note("There are no tokens.");
         term::hint("toolcrib token create NAME");
     }
-    let width = all.iter().map(|(name, ..)| name.as_str().len()).max();
-    for (name, created, _, allow, rate, metrics) in &all {
-        let since = created.map_or("in config".into(), |time| time.strftime("%F").to_string());
-        let reach = reach(allow, *metrics, *rate);
+    let width = tokens.iter().map(|(name, ..)| name.as_str().len()).max();
+    for (name, created, token) in &tokens {
+        let date = created.map(|time| time.strftime("%F").to_string());
+        let since = date.as_deref().unwrap_or("in config");
+        let reach = reach(&token.allow, token.metrics, token.rate);
         outln!("{name:0$}  {since:10}  {reach}", width.unwrap_or(0));
     }
     Ok(())
-}
-
-fn remove(name: &TokenName, home: &Home) -> anyhow::Result<()> {
-    // A broken config must not stand in the way of revoking a token.
-    let is_configured = home
-        .read_config()
-        .is_ok_and(|config| config.auth.tokens.contains_key(name));
-    let in_config = format!(
-        "a token named {name} is set in {}\nhint: delete [auth.tokens.{name}] there",
-        home.config.display()
-    );
-    home.edit_tokens(|tokens| match tokens.remove(name) {
-        Some(_) => Ok(()),
-        None if is_configured => bail!("{in_config}"),
-        None => bail!(
-            "there is no token named {name}\nhint: {}",
-            instead(name, tokens)
-        ),
-    })?;
-    term::note(format!("Removed the token {name}."));
-    if is_configured {
-        term::warning(in_config);
-    }
-    Ok(())
-}
-
-fn instead(typed: &TokenName, tokens: &BTreeMap<TokenName, Token>) -> String {
-    match names::nearest(typed.as_str(), tokens.keys().map(TokenName::as_str)) {
-        Some(name) => format!("did you mean {name}?"),
-        None => "toolcrib token list".into(),
-    }
 }

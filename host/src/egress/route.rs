@@ -11,7 +11,7 @@ use url::Url;
 
 use super::request::origin_of;
 use super::{Egress, Error, error};
-use crate::home::download::USER_AGENT;
+use crate::USER_AGENT;
 use crate::policy::net;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);

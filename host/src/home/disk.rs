@@ -8,6 +8,8 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tempfile::NamedTempFile;
 
+use crate::policy::Size;
+
 const DRAFT_PREFIX: &str = ".toolcrib-draft-";
 
 /// Shared by the threads that are in `replace`.
@@ -19,6 +21,16 @@ pub fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// What a folder holds. One that does not exist holds nothing.
+pub fn list(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    found(folder.read_dir())?.into_iter().flatten().collect()
+}
+
+/// The context for an error, such as `cannot read /a/b`.
+pub fn cannot(verb: &str, path: &Path) -> impl Fn() -> String + Copy {
+    move || format!("cannot {verb} {}", path.display())
 }
 
 /// Makes a folder, and those above it, for this user alone.
@@ -65,15 +77,15 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
+    let too_large = || io::Error::other(format!("it is larger than {}", Size(limit)));
+    decode(&read_at_most(File::open(path)?, limit)?.ok_or_else(too_large)?)
+}
+
+/// None if there are more than `limit` bytes.
+pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than {}",
-            crate::policy::Size(limit)
-        )));
-    }
-    decode(&bytes)
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= limit).then_some(bytes))
 }
 
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
@@ -97,10 +109,8 @@ pub fn finish_writes() {
 /// Removes the drafts that no process holds any longer.
 pub fn remove_abandoned_drafts(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(DRAFT_PREFIX.as_bytes())
+        let name = entry.file_name();
+        if name.to_string_lossy().starts_with(DRAFT_PREFIX)
             && entry.file_type().is_ok_and(|kind| kind.is_file())
             && let Ok(draft) = File::open(entry.path())
             && draft.try_lock_shared().is_ok()
@@ -126,22 +136,22 @@ fn locked_draft_in(folder: &Path) -> io::Result<NamedTempFile> {
     }
 }
 
-/// A hidden file, whole on disk, that is ready to take the place of another.
+/// A hidden file, whole on disk, that is ready to replace another.
 ///
-/// It is locked while it lives. One that a killed process left goes at the next write to its folder.
+/// It is locked while it lives. If its process is killed, the next write to its folder removes it.
 pub struct Draft {
     file: NamedTempFile,
-    place: PathBuf,
+    target: PathBuf,
 }
 
 impl Draft {
-    pub fn new(place: &Path, contents: &[u8]) -> io::Result<Self> {
-        make_private_folder(folder_of(place))?;
-        remove_abandoned_drafts(folder_of(place));
-        let mut file = locked_draft_in(folder_of(place))?;
+    pub fn new(target: &Path, contents: &[u8]) -> io::Result<Self> {
+        make_private_folder(folder_of(target))?;
+        remove_abandoned_drafts(folder_of(target));
+        let mut file = locked_draft_in(folder_of(target))?;
         // The plain file's errors leave out the draft's random name.
         file.as_file_mut().write_all(contents)?;
-        if let Some(old) = found(fs::metadata(place))? {
+        if let Some(old) = found(fs::metadata(target))? {
             file.as_file().set_permissions(old.permissions())?;
             // Under sudo, the file must stay its owner's. Others cannot give a file away.
             #[cfg(unix)]
@@ -153,7 +163,7 @@ impl Draft {
         file.as_file().sync_all()?;
         Ok(Self {
             file,
-            place: place.into(),
+            target: target.into(),
         })
     }
 
@@ -167,7 +177,7 @@ impl Draft {
     }
 
     pub fn commit(self) -> io::Result<()> {
-        self.file.persist(&self.place)?;
+        self.file.persist(&self.target)?;
         Ok(())
     }
 }

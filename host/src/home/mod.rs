@@ -1,24 +1,20 @@
 //! The private home: where things live, and the files kept there.
 
-pub mod clients;
 pub mod config;
 pub mod disk;
-pub mod download;
-pub mod install;
 pub mod logs;
 pub mod records;
-pub mod registry;
 mod stamp;
 pub mod system;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 pub use config::settings::{Resolver, credential_value};
 pub use stamp::Stamp;
 
-use crate::policy::{Config, ConfigPath, Hints, Settings, Source};
+use crate::policy::{Config, ConfigPath, Hints, Source};
 
 /// Room for thousands of plugins with their grants.
 const LARGEST_CONFIG: u64 = 8 << 20;
@@ -54,20 +50,23 @@ impl Home {
     }
 
     /// `$TOOLCRIB_HOME` or `~/.toolcrib`, with what `--plugins` and `--config` say.
-    pub fn locate(plugins: Option<&Path>, config: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn locate(plugins: Option<&Path>, config: Option<&Path>) -> Result<Self> {
         let root = match std::env::var_os("TOOLCRIB_HOME").filter(|root| !root.is_empty()) {
             Some(root) => absolute(Path::new(&root))?,
             None => usual_root()
                 .context("cannot tell where your home folder is\nhint: set TOOLCRIB_HOME")?,
         };
-        let mut home = Self::at(root);
+        Self::at(root).with_flags(plugins, config)
+    }
+
+    pub fn with_flags(mut self, plugins: Option<&Path>, config: Option<&Path>) -> Result<Self> {
         if let Some(folder) = plugins {
-            (home.plugins, home.plugins_given) = (absolute(folder)?, true);
+            (self.plugins, self.plugins_given) = (absolute(folder)?, true);
         }
         if let Some(file) = config {
-            (home.config, home.config_given) = (absolute(file)?, true);
+            (self.config, self.config_given) = (absolute(file)?, true);
         }
-        Ok(home)
+        Ok(self)
     }
 
     /// Makes a folder in the home, private to the user, and returns its path.
@@ -86,47 +85,30 @@ impl Home {
     }
 
     /// With no file in the usual place, this is the default config.
-    pub fn read_config(&self) -> anyhow::Result<Config> {
+    pub fn read_config(&self) -> Result<Config> {
         self.parse_config(&self.config_text()?)
     }
 
-    /// For a config that has been in force: here a missing file is always an error.
-    pub fn reread_config(&self) -> anyhow::Result<Config> {
+    /// For a reload. A missing file is an error here, so that the last config stays in force.
+    pub fn reread_config(&self) -> Result<Config> {
         let text = disk::read_text(&self.config, LARGEST_CONFIG);
-        self.parse_config(&text.with_context(|| self.cannot_read_config())?)
+        self.parse_config(&text.with_context(disk::cannot("read", &self.config))?)
     }
 
-    /// Fails if `--config` or a symlink names a file that is not there. The defaults in its place
+    /// Fails if `--config` or a symlink names a file that is not there. Using the defaults instead
     /// would serve the plugins without its `confirm`, `hide` and rates.
-    pub fn require_named_config(&self) -> anyhow::Result<()> {
-        match self.config.try_exists() {
-            Ok(false) => self.without_config(),
-            _ => Ok(()),
-        }
-    }
-
-    fn without_config(&self) -> anyhow::Result<()> {
+    fn config_text(&self) -> Result<String> {
+        let text = disk::found(disk::read_text(&self.config, LARGEST_CONFIG));
+        let text = text.with_context(disk::cannot("read", &self.config))?;
         ensure!(
-            !self.config_given && !self.config.is_symlink(),
+            text.is_some() || !(self.config_given || self.config.is_symlink()),
             "the config {} does not exist\nhint: correct the path, or create an empty file there",
             disk::resolve(&self.config).target.display()
         );
-        Ok(())
+        Ok(text.unwrap_or_default())
     }
 
-    fn config_text(&self) -> anyhow::Result<String> {
-        let text = disk::found(disk::read_text(&self.config, LARGEST_CONFIG));
-        match text.with_context(|| self.cannot_read_config())? {
-            Some(text) => Ok(text),
-            None => self.without_config().map(|()| String::new()),
-        }
-    }
-
-    fn cannot_read_config(&self) -> String {
-        format!("cannot read {}", self.config.display())
-    }
-
-    fn parse_config(&self, text: &str) -> anyhow::Result<Config> {
+    fn parse_config(&self, text: &str) -> Result<Config> {
         if text.is_empty() {
             return Ok(Config::default());
         }
@@ -134,7 +116,7 @@ impl Home {
             .map_err(|error| anyhow!("{}, {error}", self.config.display()))
     }
 
-    /// The files, beside the config, whose change can change a plugin's settings.
+    /// The files that `{ file = … }` and `{ secret = … }` values are read from.
     pub fn value_files(&self, config: &Config) -> Vec<PathBuf> {
         let file = |source: &Source| match source {
             Source::File(path) => expand(path).ok(),
@@ -147,14 +129,8 @@ impl Home {
         files
     }
 
-    /// An error means that the plugin must not be served, and says why.
-    /// For many plugins at once, use one [`Resolver`].
-    pub fn settings(&self, config: &Config, file: PluginFile<'_>) -> anyhow::Result<Settings> {
-        self.resolver(config).settings(file)
-    }
-
     /// The global flags that were given, with their paths.
-    pub fn flags(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+    pub fn flags(&self) -> impl Iterator<Item = (&str, &Path)> {
         let plugins = self.plugins_given.then_some(("--plugins", &*self.plugins));
         plugins
             .into_iter()
@@ -162,10 +138,7 @@ impl Home {
     }
 
     pub fn hints(&self) -> Hints {
-        Hints::new(
-            &self.config,
-            self.flags().map(|(flag, path)| (flag as &str, path)),
-        )
+        Hints::new(&self.config, self.flags())
     }
 }
 
@@ -180,13 +153,13 @@ pub fn usual_root() -> Option<PathBuf> {
 }
 
 /// A path from the config, made absolute.
-pub fn expand(path: &ConfigPath) -> anyhow::Result<PathBuf> {
+pub fn expand(path: &ConfigPath) -> Result<PathBuf> {
     path.expand(user_folder().as_deref())
         .map_err(|reason| anyhow!(reason))
 }
 
 /// A path from the command line. A client starts us without a shell, so `~` may still be in it.
-pub fn absolute(path: &Path) -> anyhow::Result<PathBuf> {
+pub fn absolute(path: &Path) -> Result<PathBuf> {
     let path = match (path.strip_prefix("~"), user_folder()) {
         (Ok(rest), Some(folder)) => folder.join(rest),
         _ => std::path::absolute(path).with_context(|| format!("{path:?} is not a usable path"))?,

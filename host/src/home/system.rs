@@ -1,4 +1,4 @@
-//! What the system rations: disk space, open files, memory and threads.
+//! The system's limits: disk space, open files, memory and threads.
 
 use std::io;
 
@@ -58,7 +58,7 @@ pub fn shortage_hint(error: &str) -> Option<String> {
         } else if is(Errno::NOMEM) {
             address_space_hint().or(Some("the machine is out of memory; free some".into()))
         } else if is(Errno::AGAIN) {
-            // A thread needs both a stack and a place among the user's processes.
+            // A thread needs address space for its stack, and counts as one of the user's processes.
             address_space_hint().or(Some("raise the limit on processes (`ulimit -u`)".into()))
         } else {
             None

@@ -55,7 +55,7 @@ proptest! {
         let (_folder, home) = home_with(layout);
         let other = home.read_config().unwrap().plugins.remove("q");
         let mut edit = home.edit_config().unwrap();
-        let mut expected = Grant::all_of(&edit.entry("p"));
+        let mut expected = Grant::all_of(&edit.table("p"));
         for (is_given, grant) in steps {
             expected.retain(|held| *held != grant);
             if is_given {

@@ -77,6 +77,20 @@ pub struct Annotations {
     pub open_world: Option<bool>,
 }
 
+impl Annotations {
+    /// Those that are stated, under MCP's names.
+    pub fn hints(&self) -> super::Object {
+        let all = [
+            ("readOnlyHint", self.read_only),
+            ("destructiveHint", self.destructive),
+            ("idempotentHint", self.idempotent),
+            ("openWorldHint", self.open_world),
+        ];
+        let stated = |(key, hint): (&str, Option<bool>)| Some((key.into(), hint?.into()));
+        all.into_iter().filter_map(stated).collect()
+    }
+}
+
 /// What a tool's arguments and results are checked against.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Signature {

@@ -40,7 +40,7 @@ impl Types {
     const BOOLEAN: Self = Self(1 << 5);
     const ARRAY: Self = Self(1 << 6);
     const OBJECT: Self = Self(1 << 7);
-    const ALL: Self = Self(u8::MAX);
+    pub const ALL: Self = Self(u8::MAX);
 
     pub fn of(kind: Kind) -> Self {
         match kind {

@@ -15,6 +15,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::expected::Expected;
+pub use self::expected::{Key, Step, Types};
 use self::metered::{Stopped, Validator};
 use crate::json::Json;
 
@@ -43,6 +45,11 @@ const MOST_MATCH_STEPS_IN_PLACE: usize = 1 << 20;
 
 /// Building a validator recurses along every chain of references.
 const BUILD_STACK: usize = 128 << 20;
+
+/// The types that `schema` allows at `path` in a value. Any type, if finding out takes too long.
+pub fn types_at(schema: &Value, path: &[Step<'_>]) -> Types {
+    metered::within(AT_MOST, || Expected::at(schema, path).types).unwrap_or(Types::ALL)
+}
 
 /// A schema that means exactly what the plugin wrote, with its references inlined.
 #[derive(Debug, Serialize, Deserialize)]

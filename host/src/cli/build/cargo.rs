@@ -48,7 +48,7 @@ pub fn build(project: &Project, out: &Path) -> Result<()> {
         .collect();
     built.sort();
     match built.as_slice() {
-        [file] => fs::copy(file, out).with_context(|| format!("cannot copy {}", file.display()))?,
+        [file] => fs::copy(file, out).with_context(disk::cannot("copy", file))?,
         [] => bail!(
             "Cargo made no .wasm file\n\
              hint: set `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml"
@@ -90,7 +90,7 @@ fn path_remappings(sysroot: &Path) -> Vec<String> {
     folders.into_iter().filter_map(flag).collect()
 }
 
-/// Cargo takes its flags from only the first of these places that has any.
+/// Cargo takes its flags from only the first of these that is set.
 fn add_rustflags(cargo: &mut Command, flags: Vec<String>) {
     let from = |variable: &str, separator: char| {
         let text = env::var(variable).ok()?;

@@ -1,6 +1,5 @@
 //! Finds a project's language and name.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,12 +11,13 @@ use crate::policy::names;
 
 const LARGEST_MANIFEST: u64 = 8 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, strum::Display)]
 pub enum Language {
     Rust,
     #[value(alias = "py")]
     Python,
     #[value(aliases = ["javascript", "ts", "typescript"])]
+    #[strum(to_string = "JavaScript")]
     Js,
 }
 
@@ -62,16 +62,6 @@ impl Language {
     }
 }
 
-impl fmt::Display for Language {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Rust => "Rust",
-            Self::Python => "Python",
-            Self::Js => "JavaScript",
-        })
-    }
-}
-
 pub struct Project {
     /// Absolute, and free of symlinks.
     pub folder: PathBuf,
@@ -97,7 +87,7 @@ struct Package {
 impl Project {
     pub fn read(folder: &Path, language: Language) -> Result<Self> {
         let path = folder.join(language.manifest());
-        let unreadable = || format!("cannot read {}", path.display());
+        let unreadable = disk::cannot("read", &path);
         let text = disk::read_text(&path, LARGEST_MANIFEST).with_context(unreadable)?;
         let manifest: Manifest = match language {
             Language::Js => serde_json::from_str(&text).with_context(unreadable)?,

@@ -38,8 +38,7 @@ pub fn work_folder(project: &Path) -> Result<PathBuf> {
             folder.display()
         );
     }
-    write(&work.join(".gitignore"), b"*\n")
-        .with_context(|| format!("cannot write to {}", work.display()))?;
+    write(&work.join(".gitignore"), b"*\n").with_context(disk::cannot("write to", &work))?;
     Ok(work)
 }
 
@@ -53,21 +52,20 @@ pub fn sync(work: &Path, language: Language) -> io::Result<()> {
         .chain(wit)
         .map(|(name, contents)| (folder.join(name), contents))
         .collect();
-    remove_strays(&folder, &|path| files.contains_key(path))?;
+    remove_unknown(&folder, &|path| files.contains_key(path))?;
     files
         .iter()
         .try_for_each(|(path, contents)| write(path, contents))
 }
 
-fn remove_strays(folder: &Path, is_known: &dyn Fn(&Path) -> bool) -> io::Result<()> {
-    for entry in disk::found(fs::read_dir(folder))?.into_iter().flatten() {
-        let entry = entry?;
+fn remove_unknown(folder: &Path, is_known: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+    for entry in disk::list(folder)? {
         let (path, kind) = (entry.path(), entry.file_type()?);
         if entry.file_name() == "__pycache__" {
             continue;
         }
         if kind.is_dir() {
-            remove_strays(&path, is_known)?;
+            remove_unknown(&path, is_known)?;
         } else if kind.is_symlink() || !is_known(&path) {
             fs::remove_file(path)?;
         }

@@ -5,11 +5,8 @@ use std::collections::HashSet;
 use anyhow::bail;
 use serde_json::Value;
 
-use super::output::members;
-use crate::json::{Json, quoted};
-
-/// How far references and alternatives are followed. A schema may be recursive.
-const MAX_STEPS: usize = 200;
+use crate::json::{Json, Kind, quoted};
+use crate::schema::{Key, Step, Types, types_at};
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
@@ -28,19 +25,22 @@ pub fn typed(given: &Json, pairs: &[(String, String)], root: &Value) -> anyhow::
     let member = |key: &str, json: &str| format!("{}:{json}", quoted(key));
     let kept = (given.root().members()).filter(|(key, _)| texts_of(key).is_empty());
     let mut members: Vec<_> = kept.map(|(key, node)| member(&key, node.text())).collect();
-    let mut seen = HashSet::new();
+    let (mut seen, object, list) = (HashSet::new(), Json::empty_object(), Json::parse("[]")?);
     for (key, _) in pairs.iter().filter(|(key, _)| seen.insert(key)) {
-        let schema = root["properties"]
-            .get(key)
-            .unwrap_or(&root["additionalProperties"]);
-        let shape = Shape::of(schema, root);
-        let json = match (&texts_of(key)[..], shape.items) {
-            ([text], _) if let Some(json) = shape.fitting(text) => json,
-            (texts, Some(items)) => {
-                let items: Vec<_> = texts.iter().map(|text| json(text, items, root)).collect();
+        let step = |parent, key| Step { parent, key };
+        let to_member = step(object.root(), Key::Name(key.into()));
+        let types = types_at(root, std::slice::from_ref(&to_member));
+        let item = |(index, text): (usize, &&str)| {
+            let path = [to_member.clone(), step(list.root(), Key::Index(index))];
+            json(text, types_at(root, &path))
+        };
+        let json = match &texts_of(key)[..] {
+            [text] if let Some(json) = fitting(text, types) => json,
+            texts if types != Types::ALL && types.overlaps(Types::of(Kind::Array)) => {
+                let items: Vec<_> = texts.iter().enumerate().map(item).collect();
                 format!("[{}]", items.join(","))
             }
-            ([text], None) => quoted(text),
+            [text] => quoted(text),
             _ => bail!("{key} is given more than once, and is not a list"),
         };
         members.push(member(key, &json));
@@ -49,69 +49,20 @@ pub fn typed(given: &Json, pairs: &[(String, String)], root: &Value) -> anyhow::
 }
 
 /// One value, as JSON.
-pub fn json(text: &str, schema: &Value, root: &Value) -> String {
-    Shape::of(schema, root)
-        .fitting(text)
-        .unwrap_or_else(|| quoted(text))
+pub fn json(text: &str, types: Types) -> String {
+    fitting(text, types).unwrap_or_else(|| quoted(text))
 }
 
-/// What any of a schema's alternatives allows.
-#[derive(Default)]
-struct Shape<'a> {
-    types: Vec<&'a str>,
-    /// Set if it allows a list.
-    items: Option<&'a Value>,
-}
-
-impl<'a> Shape<'a> {
-    fn of(schema: &'a Value, root: &'a Value) -> Self {
-        let mut shape = Self::default();
-        let mut pending = vec![schema];
-        for _ in 0..MAX_STEPS {
-            let Some(schema) = pending.pop() else { break };
-            let named = members(&schema["type"]).iter().chain([&schema["type"]]);
-            shape.types.extend(named.filter_map(Value::as_str));
-            let listed = members(&schema["enum"]).iter().chain(schema.get("const"));
-            shape.types.extend(listed.map(type_name));
-            if shape.items.is_none() && shape.types.contains(&"array") {
-                shape.items = Some(&schema["items"]);
-            }
-            pending.extend(
-                schema["$ref"]
-                    .as_str()
-                    .and_then(|to| root.pointer(to.strip_prefix('#')?)),
-            );
-            pending.extend(
-                ["anyOf", "oneOf", "allOf"]
-                    .iter()
-                    .flat_map(|key| members(&schema[key])),
-            );
-        }
-        shape
-    }
-
-    fn allows(&self, name: &str) -> bool {
-        self.types.is_empty() || self.types.contains(&name)
-    }
-
-    /// Text is read as JSON only where that gives an allowed type, so `007` can stay a string.
-    fn fitting(&self, text: &str) -> Option<String> {
-        let parsed = serde_json::from_str(text)
-            .ok()
-            .filter(|parsed: &Value| match parsed {
-                Value::String(_) => false,
-                Value::Null => self.allows("null") && !self.types.contains(&"string"),
-                Value::Number(_) => self.allows("number") || self.allows("integer"),
-                parsed => self.allows(type_name(parsed)),
-            });
-        // The text itself, since parsing may have rounded a number.
-        let json = parsed.map(|_| text.to_owned());
-        json.or_else(|| self.allows("string").then(|| quoted(text)))
-    }
-}
-
-fn type_name(value: &Value) -> &str {
-    jsonschema::JsonType::from(value).as_str()
+/// Text is read as JSON only where that gives an allowed type, so `007` can stay a string.
+fn fitting(text: &str, types: Types) -> Option<String> {
+    let takes_text = types.overlaps(Types::STRING);
+    let is_json = Json::parse(text).is_ok_and(|json| match json.root().kind() {
+        Kind::String => false,
+        Kind::Null if takes_text => types == Types::ALL,
+        kind => types.overlaps(Types::of(kind)),
+    });
+    let json = is_json.then(|| text.to_owned());
+    json.or_else(|| takes_text.then(|| quoted(text)))
 }
 
 #[cfg(test)]

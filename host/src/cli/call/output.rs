@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::cli::term::outln;
+use crate::home::disk;
 use crate::mcp::local::Outcome;
 use crate::policy::text::{one_line, printable};
 
@@ -68,12 +69,8 @@ impl Output {
     /// The plugin chooses neither the name nor a risky ending, and no file is overwritten.
     fn save(&self, bytes: &[u8], stem: &str, mime_type: &str) -> anyhow::Result<PathBuf> {
         let folder = self.out.clone().unwrap_or_default();
-        let context = || {
-            format!(
-                "cannot save the result in {}",
-                self.out.as_deref().unwrap_or(".".as_ref()).display()
-            )
-        };
+        let shown = self.out.as_deref().unwrap_or(".".as_ref());
+        let context = disk::cannot("save the result in", shown);
         fs::create_dir_all(&folder).with_context(context)?;
         let stem = stem.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
         let ending = ending(mime_type);

@@ -6,58 +6,86 @@ use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, InlineTable, TableLike, Value};
 
 use super::toml;
+use crate::home::records::pins::Summary;
 use crate::home::{Home, disk};
 use crate::policy::net::NetGrant;
 use crate::policy::{Config, CredentialConfig, PathGrant, Placement, PluginConfig, Source};
 
 /// One thing that a plugin can be granted.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Grant {
     Read(PathGrant),
     Write(PathGrant),
     Net(NetGrant),
     Env(String, Source),
+    #[strum(serialize = "credentials")]
     Credential(CredentialConfig),
     Sampling,
     Roots,
 }
 
 impl Grant {
-    pub fn all_of(entry: &PluginConfig) -> Vec<Self> {
-        let mut all: Vec<Self> = entry.read.iter().cloned().map(Self::Read).collect();
-        all.extend(entry.write.iter().cloned().map(Self::Write));
-        all.extend(entry.net.iter().cloned().map(Self::Net));
-        all.extend(
-            entry
-                .env
-                .clone()
-                .into_iter()
-                .map(|(name, value)| Self::Env(name, value)),
-        );
-        all.extend(entry.credentials.iter().cloned().map(Self::Credential));
-        all.extend(entry.sampling.then_some(Self::Sampling));
-        all.extend(entry.roots.then_some(Self::Roots));
+    pub fn all_of(table: &PluginConfig) -> Vec<Self> {
+        let variable = |(name, value)| Self::Env(name, value);
+        let mut all: Vec<Self> = table.read.iter().cloned().map(Self::Read).collect();
+        all.extend(table.write.iter().cloned().map(Self::Write));
+        all.extend(table.net.iter().cloned().map(Self::Net));
+        all.extend(table.env.clone().into_iter().map(variable));
+        all.extend(table.credentials.iter().cloned().map(Self::Credential));
+        all.extend(table.sampling.then_some(Self::Sampling));
+        all.extend(table.roots.then_some(Self::Roots));
         all
+    }
+
+    /// Its key in a plugin's table.
+    pub fn key(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn path(&self) -> Option<&PathGrant> {
+        match self {
+            Self::Read(path) | Self::Write(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Whether both name one path, however it is spelled.
+    pub fn has_path_of(&self, other: &Self) -> bool {
+        let expanded = |grant: &Self| crate::home::expand(&grant.path()?.path).ok();
+        expanded(self).is_some_and(|path| expanded(other) == Some(path))
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Read(one), Self::Read(two)) | (Self::Write(one), Self::Write(two)) => {
+                one.guest == two.guest && self.has_path_of(other)
+            }
+            _ => self == other,
+        }
     }
 }
 
-/// It shows no value.
+/// It never shows the value of a variable or a credential.
 impl std::fmt::Display for Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let place = |grant: &PathGrant| match &grant.guest {
-            Some(guest) => format!("{} as {guest}", grant.path),
-            None => grant.path.to_string(),
-        };
+        let key = self.key();
         match self {
-            Self::Read(grant) => write!(f, "read {}", place(grant)),
-            Self::Write(grant) => write!(f, "write {}", place(grant)),
-            Self::Net(grant) => write!(f, "net {grant}"),
-            Self::Env(name, _) => write!(f, "env {name}"),
+            Self::Read(grant) | Self::Write(grant) => match &grant.guest {
+                Some(guest) => write!(f, "{key} {} as {guest}", grant.path),
+                None => write!(f, "{key} {}", grant.path),
+            },
+            Self::Net(host) => write!(f, "{key} {host}"),
+            Self::Env(name, _) => write!(f, "{key} {name}"),
             Self::Credential(credential) => write!(f, "credential {}", credential.origin),
-            Self::Sampling => f.write_str("sampling"),
-            Self::Roots => f.write_str("roots"),
+            Self::Sampling | Self::Roots => f.write_str(key),
         }
     }
+}
+
+/// A copy of `[plugins.NAME]`, or an empty table.
+pub fn plugin_table(config: &Config, name: &str) -> PluginConfig {
+    config.plugins.get(name).cloned().unwrap_or_default()
 }
 
 /// Other commands wait while it lives, so ask the user nothing meanwhile.
@@ -66,13 +94,14 @@ pub struct ConfigEdit<'a> {
     original: String,
     document: DocumentMut,
     config: Config,
+    pinned: Vec<(String, Summary)>,
     _lock: File,
 }
 
 impl Home {
     pub fn edit_config(&self) -> Result<ConfigEdit<'_>> {
         let lock = disk::lock(&self.root.join(".config.lock"))
-            .with_context(|| format!("cannot write in {}", self.root.display()))?;
+            .with_context(disk::cannot("write in", &self.root))?;
         let original = self.config_text()?;
         let config = self.parse_config(&original)?;
         Ok(ConfigEdit {
@@ -80,6 +109,7 @@ impl Home {
             document: original.parse()?,
             original,
             config,
+            pinned: Vec::new(),
             _lock: lock,
         })
     }
@@ -91,27 +121,31 @@ impl ConfigEdit<'_> {
         &self.config
     }
 
-    pub fn entry(&self, plugin: &str) -> PluginConfig {
-        self.config.plugins.get(plugin).cloned().unwrap_or_default()
+    pub fn table(&self, plugin: &str) -> PluginConfig {
+        plugin_table(&self.config, plugin)
     }
 
     fn change(&mut self, plugin: &str, change: impl FnOnce(&mut dyn TableLike)) -> Result<()> {
-        change(
-            toml::table(&mut self.document, "plugins", plugin)
-                .context("`plugins` is not a table")?,
-        );
+        let table = toml::table(&mut self.document, "plugins", plugin);
+        change(table.context("`plugins` is not a table")?);
         self.reread()
     }
 
     fn reread(&mut self) -> Result<()> {
-        // The line would be one of a file that is never written.
+        // The error leaves out its line number, since this text is never saved.
         let parsed = self.document.to_string().parse::<Config>();
         self.config = parsed.map_err(|error| anyhow::anyhow!(error.message))?;
         Ok(())
     }
 
+    /// Pins the grants to a version. Saving also stores its summary, to compare the next one with.
+    pub fn pin(&mut self, plugin: &str, version: &Summary) -> Result<()> {
+        self.pinned.push((plugin.into(), version.clone()));
+        self.set_pin(plugin, Some(&version.sha256))
+    }
+
     /// With no digest, the grants are for any version.
-    pub fn pin(&mut self, plugin: &str, digest: Option<&str>) -> Result<()> {
+    pub fn set_pin(&mut self, plugin: &str, digest: Option<&str>) -> Result<()> {
         self.change(plugin, |table| match digest {
             Some(digest) => toml::set(table, "sha256", digest),
             None => toml::remove(table, "sha256"),
@@ -120,80 +154,47 @@ impl ConfigEdit<'_> {
 
     /// Says whether the grant is new. It fails if a path breaks a rule.
     pub fn grant(&mut self, plugin: &str, grant: &Grant) -> Result<bool> {
-        if Grant::all_of(&self.entry(plugin))
-            .iter()
-            .any(|held| is_same(held, grant))
-        {
+        let held = Grant::all_of(&self.table(plugin));
+        if held.iter().any(|held| held.is_same(grant)) {
             return Ok(false);
         }
         if let Grant::Credential(new) = grant {
-            self.revoke(
-                plugin,
-                |held| matches!(held, Grant::Credential(old) if compete(old, new)),
-            )?;
+            let replaced = |old: &Grant| matches!(old, Grant::Credential(old) if clash(old, new));
+            self.revoke(plugin, replaced)?;
         }
+        let key = grant.key();
         self.change(plugin, |table| match grant {
-            Grant::Read(path) => toml::push(table, "read", path_value(path)),
-            Grant::Write(path) => toml::push(table, "write", path_value(path)),
-            Grant::Net(host) => toml::push(table, "net", host.to_string()),
-            Grant::Env(name, source) => toml::set_within(table, "env", name, source_value(source)),
-            Grant::Credential(credential) => {
-                toml::push(table, "credentials", credential_value(credential))
-            }
-            Grant::Sampling => toml::set(table, "sampling", true),
-            Grant::Roots => toml::set(table, "roots", true),
+            Grant::Read(path) | Grant::Write(path) => toml::push(table, key, path_value(path)),
+            Grant::Net(host) => toml::push(table, key, host.to_string()),
+            Grant::Env(name, source) => toml::set_within(table, key, name, source_value(source)),
+            Grant::Credential(credential) => toml::push(table, key, credential_value(credential)),
+            Grant::Sampling | Grant::Roots => toml::set(table, key, true),
         })?;
-        if matches!(grant, Grant::Read(_) | Grant::Write(_)) {
-            self.home
-                .resolver(&self.config)
-                .mounts(&self.entry(plugin))?;
+        if grant.path().is_some() {
+            let resolver = self.home.resolver(&self.config);
+            resolver.mounts(&self.table(plugin))?;
         }
         Ok(true)
     }
 
-    /// Takes away the grants that `is_doomed` picks, and returns them.
-    pub fn revoke(
-        &mut self,
-        plugin: &str,
-        is_doomed: impl Fn(&Grant) -> bool,
-    ) -> Result<Vec<Grant>> {
-        let all = Grant::all_of(&self.entry(plugin));
-        let doomed: Vec<Grant> = all
-            .iter()
-            .filter(|grant| is_doomed(grant))
-            .cloned()
-            .collect();
-        if doomed.is_empty() {
-            return Ok(doomed);
-        }
-        let list_of = |grant: &Grant| match grant {
-            Grant::Read(_) => "read",
-            Grant::Write(_) => "write",
-            Grant::Net(_) => "net",
-            Grant::Credential(_) => "credentials",
-            _ => "",
-        };
-        self.change(plugin, |table| {
-            for key in ["read", "write", "net", "credentials"] {
-                let marks: Vec<bool> = all
-                    .iter()
-                    .filter(|grant| list_of(grant) == key)
-                    .map(&is_doomed)
-                    .collect();
-                if marks.contains(&true) {
-                    toml::remove_from(table, key, &marks);
-                }
-            }
-            for grant in &doomed {
+    /// Takes away the grants that `picks` is true for, and returns them.
+    pub fn revoke(&mut self, plugin: &str, picks: impl Fn(&Grant) -> bool) -> Result<Vec<Grant>> {
+        let all = Grant::all_of(&self.table(plugin));
+        for same_key in all.chunk_by(|one, next| one.key() == next.key()) {
+            // From the end, so that the indices of the others stay valid.
+            let from_end = same_key.iter().enumerate().rev();
+            for (index, grant) in from_end.filter(|(_, grant)| picks(grant)) {
+                let table = toml::table(&mut self.document, "plugins", plugin);
+                let table = table.context("`plugins` is not a table")?;
                 match grant {
                     Grant::Env(name, _) => remove_variable(table, name),
-                    Grant::Sampling => toml::unset(table, "sampling", false),
-                    Grant::Roots => toml::unset(table, "roots", false),
-                    _ => {}
+                    Grant::Sampling | Grant::Roots => toml::unset(table, grant.key(), false),
+                    _ => toml::remove_from(table, grant.key(), index),
                 }
             }
-        })?;
-        Ok(doomed)
+        }
+        self.reread()?;
+        Ok(all.into_iter().filter(picks).collect())
     }
 
     /// Removes the plugin's whole table.
@@ -206,50 +207,31 @@ impl ConfigEdit<'_> {
         self.save_with(None)
     }
 
-    /// Puts a plugin's file in place in the same instant, so that a server sees file and pin together.
+    /// Also puts a plugin's file in place, while the lock is held.
+    ///
+    /// The config goes first: it may hold the pin that keeps the grants from the new file, and the
+    /// process can be killed between the two.
     pub fn save_with(self, plugin: Option<disk::Draft>) -> Result<()> {
         let text = disk::with_line_ends_of(&self.original, self.document.to_string());
-        let failed = || format!("cannot write {}", self.home.config.display());
-        let draft = || disk::Draft::new(&disk::resolve(&self.home.config).target, text.as_bytes());
-        let config = (text != self.original)
-            .then(draft)
-            .transpose()
-            .with_context(failed)?;
-        plugin
-            .map(disk::Draft::commit)
-            .transpose()
-            .context("cannot put the plugin in place")?;
-        config
-            .map(disk::Draft::commit)
-            .transpose()
-            .with_context(failed)?;
-        Ok(())
-    }
-}
-
-/// Whether two grants are the same, however their paths are spelled.
-fn is_same(one: &Grant, other: &Grant) -> bool {
-    match (one, other) {
-        (Grant::Read(one), Grant::Read(other)) | (Grant::Write(one), Grant::Write(other)) => {
-            one.guest == other.guest && is_same_path(one, other)
+        if text != self.original {
+            let file = &self.home.config;
+            disk::replace(file, text.as_bytes()).with_context(disk::cannot("write", file))?;
         }
-        _ => one == other,
+        let committed = plugin.map_or(Ok(()), disk::Draft::commit);
+        committed.context("cannot put the plugin in place")?;
+        let mut pinned = self.pinned.iter();
+        pinned.try_for_each(|(name, version)| self.home.remember_pinned(name, version))
     }
 }
 
-pub fn is_same_path(one: &PathGrant, other: &PathGrant) -> bool {
-    crate::home::expand(&one.path)
-        .is_ok_and(|path| crate::home::expand(&other.path).is_ok_and(|other| other == path))
-}
-
-/// Whether two credentials would go in the same place in the same requests.
-pub fn compete(one: &CredentialConfig, other: &CredentialConfig) -> bool {
-    let place = |credential: &CredentialConfig| match &credential.placement {
+/// Whether two credentials would set the same header or query parameter for one origin.
+pub fn clash(one: &CredentialConfig, other: &CredentialConfig) -> bool {
+    let field = |credential: &CredentialConfig| match &credential.placement {
         Placement::Bearer | Placement::Basic => Placement::Header("authorization".into()),
         Placement::Header(name) => Placement::Header(name.to_lowercase()),
         query => query.clone(),
     };
-    one.origin == other.origin && place(one) == place(other)
+    one.origin == other.origin && field(one) == field(other)
 }
 
 fn remove_variable(table: &mut dyn TableLike, name: &str) {

@@ -3,4 +3,4 @@
 pub mod edit;
 mod protected;
 pub(super) mod settings;
-pub(super) mod toml;
+pub(crate) mod toml;

@@ -20,7 +20,7 @@ pub fn find(home: &Home, config: &Config) -> Grants {
     let mut secret = vec![home.root.clone(), home.config.clone()];
     secret.extend(symlinks_in(&home.root).filter(|link| *link != own_plugins));
     secret.extend(home.value_files(config));
-    // Under another TOOLCRIB_HOME, the usual home is as precious as ever.
+    // Under another TOOLCRIB_HOME, the usual home is protected too.
     secret.extend(crate::home::usual_root().filter(|folder| folder.exists()));
 
     let mut code = vec![home.plugins.clone(), own_plugins];

@@ -26,27 +26,27 @@ impl Resolver<'_> {
     /// An error means that the plugin must not be served, and says why.
     pub fn settings(&self, file: PluginFile<'_>) -> Result<Settings> {
         let unlisted = PluginConfig::default();
-        let entry = self.config.plugins.get(file.name).unwrap_or(&unlisted);
+        let table = self.config.plugins.get(file.name).unwrap_or(&unlisted);
         let is_foreign = || {
             *self
                 .is_foreign
                 .get_or_init(|| self.home.has_foreign_plugins())
         };
-        // What restricts a plugin holds for any bytes under its name.
+        // Restrictions apply to any file of this name, whatever the pin says.
         let mut settings = Settings {
             name: file.name.into(),
-            enabled: entry.enabled.unwrap_or(true),
-            prefix: entry.prefix.clone().unwrap_or_else(|| file.name.into()),
-            description: entry.description.clone(),
-            hide: entry.hide.clone(),
-            confirm: entry.confirm.clone(),
-            instance: entry.instance,
-            limits: entry.limits.over(&self.config.default_limits()),
+            enabled: table.enabled.unwrap_or(true),
+            prefix: table.prefix.clone().unwrap_or_else(|| file.name.into()),
+            description: table.description.clone(),
+            hide: table.hide.clone(),
+            confirm: table.confirm.clone(),
+            instance: table.instance,
+            limits: table.limits.over(&self.config.default_limits()),
             ..Settings::default()
         };
         let own_data = self.home.data_folder(file.name);
         let other_data = |key: &str| own_data.with_file_name(format!("{}@{key:.32}", file.name));
-        let data = match &entry.sha256 {
+        let data = match &table.sha256 {
             Some(pin) if pin.0 != file.digest => {
                 settings.withheld =
                     Some("its grants and /data are pinned to another version of its file".into());
@@ -54,17 +54,17 @@ impl Resolver<'_> {
             }
             None if is_foreign() => {
                 let why = "its grants are for its namesake in toolcrib's own plugins folder";
-                settings.withheld = entry.has_grants().then(|| why.into());
+                settings.withheld = table.has_grants().then(|| why.into());
                 self.home.foreign_data_folder(file.name)
             }
             _ => {
-                settings.schemes = entry
+                settings.schemes = table
                     .schemes
                     .iter()
                     .map(|scheme| scheme.to_lowercase())
                     .collect();
                 if settings.enabled {
-                    settings.grants = self.grants(entry)?;
+                    settings.grants = self.grants(table)?;
                 }
                 own_data.clone()
             }
@@ -73,14 +73,14 @@ impl Resolver<'_> {
         Ok(settings)
     }
 
-    /// The entry's `read` and `write` grants, unless one breaks a rule.
-    pub fn mounts(&self, entry: &PluginConfig) -> Result<Vec<Mount>> {
-        if entry.read.is_empty() && entry.write.is_empty() {
+    /// The table's `read` and `write` grants, unless one breaks a rule.
+    pub fn mounts(&self, table: &PluginConfig) -> Result<Vec<Mount>> {
+        if table.read.is_empty() && table.write.is_empty() {
             return Ok(Vec::new());
         }
         let mounts = paths::mounts(
-            &entry.read,
-            &entry.write,
+            &table.read,
+            &table.write,
             crate::home::user_folder().as_deref(),
         )
         .map_err(|reason| anyhow!(reason))?;
@@ -95,26 +95,26 @@ impl Resolver<'_> {
             .get_or_init(|| protected::find(self.home, self.config))
     }
 
-    fn grants(&self, entry: &PluginConfig) -> Result<Grants> {
+    fn grants(&self, table: &PluginConfig) -> Result<Grants> {
         let mut grants = Grants {
-            mounts: self.mounts(entry)?,
-            net: entry.net.clone(),
-            sampling: entry.sampling,
-            roots: entry.roots,
+            mounts: self.mounts(table)?,
+            net: table.net.clone(),
+            sampling: table.sampling,
+            roots: table.roots,
             ..Grants::default()
         };
         if !grants.mounts.is_empty() {
             grants.unreachable = self.protected().unreachable.clone();
             grants.unwritable = self.protected().unwritable.clone();
         }
-        for (name, source) in &entry.env {
+        for (name, source) in &table.env {
             let value = self
                 .home
-                .value(source)
+                .value(source, None)
                 .map_err(|error| anyhow!("no value for {name}: {error:#}"))?;
-            grants.env.push((name.clone(), value.0));
+            grants.env.push((name.clone(), value));
         }
-        for credential in &entry.credentials {
+        for credential in &table.credentials {
             let unusable = |error| anyhow!("no credential for {}: {error:#}", credential.origin);
             grants
                 .credentials
@@ -134,7 +134,7 @@ impl Home {
         }
     }
 
-    /// Whether `--plugins` names a folder that the home's config was not written for.
+    /// Whether `--plugins` names another folder than the home's, with no `--config` to go with it.
     pub fn has_foreign_plugins(&self) -> bool {
         self.plugins_given
             && !self.config_given
@@ -150,15 +150,11 @@ impl Home {
     /// That folder, and those of the versions that did not match its pin.
     pub fn data_folders(&self, name: &str) -> Result<Vec<PathBuf>> {
         let (mut folders, start) = (vec![self.data_folder(name)], format!("{name}@"));
-        for entry in disk::found(self.root.join("data").read_dir())?
-            .into_iter()
-            .flatten()
-        {
-            let entry = entry?;
-            let file = entry.file_name();
+        for folder in disk::list(&self.root.join("data"))? {
+            let file = folder.file_name();
             let key = file.to_str().and_then(|file| file.strip_prefix(&start));
             if key.is_some_and(|key| key.bytes().all(|b| b.is_ascii_hexdigit())) {
-                folders.push(entry.path());
+                folders.push(folder.path());
             }
         }
         Ok(folders)
@@ -166,16 +162,12 @@ impl Home {
 
     /// Where an unpinned plugin in a foreign folder keeps them.
     pub fn foreign_data_folder(&self, name: &str) -> PathBuf {
-        let place = disk::digest(self.plugins.as_os_str().as_encoded_bytes());
-        self.data_folder(&format!("{name}@folder-{place:.24}"))
+        let folder = disk::digest(self.plugins.as_os_str().as_encoded_bytes());
+        self.data_folder(&format!("{name}@folder-{folder:.24}"))
     }
 
-    /// Fetches a value that is not bound for any one origin.
-    pub fn value(&self, source: &Source) -> Result<Secret> {
-        self.value_for(source, None).map(Secret)
-    }
-
-    fn value_for(&self, source: &Source, origin: Option<&Origin>) -> Result<String> {
+    /// `origin` is where the value will be sent, if it is a credential.
+    fn value(&self, source: &Source, origin: Option<&Origin>) -> Result<String> {
         match source {
             Source::Text(text) => Ok(text.0.clone()),
             // The error for a value that is not Unicode would quote it.
@@ -207,12 +199,12 @@ impl Home {
         }
     }
 
-    fn credential(&self, entry: &CredentialConfig) -> Result<Credential> {
-        let value = self.value_for(&entry.value, Some(&entry.origin))?;
+    fn credential(&self, config: &CredentialConfig) -> Result<Credential> {
+        let value = self.value(&config.value, Some(&config.origin))?;
         Ok(Credential {
-            origin: entry.origin.0.clone(),
-            placement: entry.placement.clone(),
-            value: credential_value(&entry.placement, &value)?,
+            origin: config.origin.0.clone(),
+            placement: config.placement.clone(),
+            value: credential_value(&config.placement, &value)?,
         })
     }
 }

@@ -10,7 +10,7 @@ fn has_comment(decor: &Decor) -> bool {
     text(decor.prefix()).contains('#') || text(decor.suffix()).contains('#')
 }
 
-/// The table `[group.name]`. A new one goes at the end. None if something else has its place.
+/// The table `[group.name]`. A new one goes at the end. None if that key holds no table.
 pub fn table<'a>(
     document: &'a mut DocumentMut,
     group: &str,
@@ -189,13 +189,12 @@ pub fn push(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
     }
 }
 
-/// Removes from the list under `key` each element for which `doomed` is true.
-pub fn remove_from(table: &mut dyn TableLike, key: &str, doomed: &[bool]) {
-    let indices = (0..doomed.len()).rev().filter(|&index| doomed[index]);
+/// Removes one element from the list under `key`.
+pub fn remove_from(table: &mut dyn TableLike, key: &str, index: usize) {
     match table.get_mut(key) {
-        Some(Item::ArrayOfTables(tables)) => indices.for_each(|index| drop(tables.remove(index))),
+        Some(Item::ArrayOfTables(tables)) => drop(tables.remove(index)),
         Some(Item::Value(Value::Array(list))) => {
-            indices.for_each(|index| remove_element(list, index));
+            remove_element(list, index);
             if list.is_empty() && !text(Some(list.trailing())).contains('#') {
                 unset(table, key, Array::new());
             }

@@ -66,7 +66,7 @@ pub fn flush() {
 /// One line of the log, without its time.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct LogEvent {
     pub level: String,
     pub target: String,
     pub plugin: Option<String>,
@@ -74,17 +74,17 @@ pub struct Entry {
     pub fields: Map<String, Value>,
 }
 
-impl Entry {
+impl LogEvent {
     fn of(event: &Event<'_>) -> Self {
         let about = event.metadata();
         let level = about.level().as_str().to_ascii_lowercase();
-        let mut entry = Self {
+        let mut logged = Self {
             level,
             target: about.target().into(),
             ..Self::default()
         };
-        event.record(&mut entry);
-        entry
+        event.record(&mut logged);
+        logged
     }
 
     fn write_json(&self, line: &mut Vec<u8>) {
@@ -103,8 +103,8 @@ impl Entry {
     }
 }
 
-/// Later lines are indented, so that no message can pass for another entry.
-impl fmt::Display for Entry {
+/// Later lines are indented, so that no message can pass for another event.
+impl fmt::Display for LogEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<5} ", one_line(&self.level))?;
         if let Some(plugin) = &self.plugin {
@@ -122,7 +122,7 @@ impl fmt::Display for Entry {
     }
 }
 
-impl Visit for Entry {
+impl Visit for LogEvent {
     fn record_str(&mut self, field: &Field, text: &str) {
         let text = clipped(text, LONGEST_MESSAGE).to_owned();
         match field.name() {
@@ -147,14 +147,14 @@ struct ToStderr(Format);
 
 impl<S: Subscriber> Layer<S> for ToStderr {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (Some(spool), entry) = (STDERR.get(), Entry::of(event)) else {
+        let (Some(spool), logged) = (STDERR.get(), LogEvent::of(event)) else {
             return;
         };
         spool.push(|line| match self.0 {
-            Format::Json => entry.write_json(line),
+            Format::Json => logged.write_json(line),
             Format::Text => {
                 journal::write_time(line);
-                let _ = writeln!(line, " {entry}");
+                let _ = writeln!(line, " {logged}");
             }
         });
     }
@@ -169,8 +169,8 @@ impl<S: Subscriber> Layer<S> for ToFile {
         if (about.fields().field("plugin").is_some() || *about.level() <= Level::WARN)
             && let Some(spool) = FILE.get()
         {
-            let entry = Entry::of(event);
-            spool.push(|line| entry.write_json(line));
+            let logged = LogEvent::of(event);
+            spool.push(|line| logged.write_json(line));
         }
     }
 }

@@ -85,9 +85,9 @@ impl Spool {
         }
     }
 
-    /// Waits until all is written, but not for good: nobody may be reading the pipe.
+    /// Waits until all is written, with a timeout: nobody may be reading the pipe.
     pub fn flush(&self) {
-        let patience = Duration::from_secs(if self.when_full == WhenFull::Wait {
+        let timeout = Duration::from_secs(if self.when_full == WhenFull::Wait {
             10
         } else {
             1
@@ -102,7 +102,7 @@ impl Spool {
         let is_busy = |state: &mut State| state.is_urgent || state.is_writing;
         self.shared
             .progress
-            .wait_while_for(&mut guard, is_busy, patience);
+            .wait_while_for(&mut guard, is_busy, timeout);
     }
 }
 

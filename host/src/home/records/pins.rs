@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::home::{Home, disk};
 use crate::policy::Need;
 
-/// What a model or an operator is told by one version of a plugin.
+/// All that one version of a plugin says about itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
@@ -22,6 +22,7 @@ pub struct Summary {
     pub needs: Vec<Need>,
 }
 
+/// A tool, prompt, resource template or URI scheme.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Offer {
@@ -32,68 +33,46 @@ pub struct Offer {
 
 impl Summary {
     /// One line for each difference, starting with `+`, `-` or `~`, or indented below such a line.
-    pub fn changes_since(&self, old: &Self) -> Vec<String> {
-        let mut lines = Vec::new();
+    /// With no `old`, each offer and need counts as new.
+    pub fn changes_since(&self, old: Option<&Self>) -> Vec<String> {
+        let (mut lines, empty) = (Vec::new(), Self::default());
+        let (heading, old) = (old.unwrap_or(self), old.unwrap_or(&empty));
         let or_none = |text: &Option<String>| text.clone().unwrap_or_else(|| "(none)".into());
-        let rewording = |what: &str, was: String, now: String| {
-            let lines = [
-                format!("~ {what}"),
-                format!("    was: {was}"),
-                format!("    now: {now}"),
-            ];
-            lines.into_iter().take(if was == now { 0 } else { 3 })
-        };
-        if self.version != old.version {
-            lines.push(format!(
-                "~ version {} -> {}",
-                or_none(&old.version),
-                or_none(&self.version)
-            ));
+        if self.version != heading.version {
+            let (was, now) = (or_none(&heading.version), or_none(&self.version));
+            lines.push(format!("~ version {was} -> {now}"));
         }
-        lines.extend(rewording(
-            "description",
-            or_none(&old.description),
-            or_none(&self.description),
-        ));
-        for (name, now) in &self.offers {
-            let Some(was) = old.offers.get(name) else {
-                lines.push(format!("+ {name}: {}", or_none(&now.description)));
+        let (was, now) = (or_none(&heading.description), or_none(&self.description));
+        lines.extend(difference("description", &was, &now));
+        for (name, new) in &self.offers {
+            let now = or_none(&new.description);
+            let Some(old) = old.offers.get(name) else {
+                lines.push(format!("+ {name}: {now}"));
                 continue;
             };
-            let what = format!("{name}: description");
-            lines.extend(rewording(
-                &what,
-                or_none(&was.description),
-                or_none(&now.description),
-            ));
-            for part in was
-                .parts
-                .keys()
-                .chain(now.parts.keys())
-                .collect::<BTreeSet<_>>()
-            {
-                let text =
-                    |offer: &Offer| offer.parts.get(part).unwrap_or(&Value::Null).to_string();
-                lines.extend(rewording(&format!("{name}: {part}"), text(was), text(now)));
+            let was = or_none(&old.description);
+            lines.extend(difference(&format!("{name}: description"), &was, &now));
+            for part in BTreeSet::from_iter(old.parts.keys().chain(new.parts.keys())) {
+                let [was, now] = [old, new].map(|one| json!(one.parts.get(part)).to_string());
+                lines.extend(difference(&format!("{name}: {part}"), &was, &now));
             }
         }
-        let gone = old
-            .offers
-            .keys()
-            .filter(|name| !self.offers.contains_key(*name));
-        lines.extend(gone.map(|name| format!("- {name}")));
-        for (mark, ours, theirs) in [
-            ('+', &self.needs, &old.needs),
-            ('-', &old.needs, &self.needs),
-        ] {
-            let theirs: BTreeSet<String> = theirs.iter().map(Need::to_string).collect();
-            let differing = ours
-                .iter()
-                .filter(|need| !theirs.contains(&need.to_string()));
-            lines.extend(differing.map(|need| format!("{mark} needs {need}: {}", need.reason)));
+        for name in old.offers.keys() {
+            lines.extend((!self.offers.contains_key(name)).then(|| format!("- {name}")));
+        }
+        for (mark, ours, theirs) in [('+', self, old), ('-', old, self)] {
+            let theirs: BTreeSet<String> = theirs.needs.iter().map(Need::to_string).collect();
+            let only_ours = (ours.needs.iter()).filter(|need| !theirs.contains(&need.to_string()));
+            lines.extend(only_ours.map(|need| format!("{mark} needs {need}: {}", need.reason)));
         }
         lines
     }
+}
+
+fn difference(what: &str, was: &str, now: &str) -> Vec<String> {
+    let values = [format!("    was: {was}"), format!("    now: {now}")];
+    let lines = std::iter::once(format!("~ {what}")).chain(values);
+    lines.filter(|_| was != now).collect()
 }
 
 impl Home {
@@ -111,6 +90,6 @@ impl Home {
     pub fn remember_pinned(&self, plugin: &str, summary: &Summary) -> Result<()> {
         let file = self.summary_file(plugin);
         disk::replace(&file, &serde_json::to_vec(summary)?)
-            .with_context(|| format!("cannot write {}", file.display()))
+            .with_context(disk::cannot("write", &file))
     }
 }

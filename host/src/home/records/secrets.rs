@@ -1,6 +1,6 @@
 //! What `toolcrib secret set` stores: one private JSON file for each secret.
 
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
@@ -10,7 +10,7 @@ use crate::home::{Home, disk};
 use crate::policy::Source;
 
 #[derive(Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredSecret {
     v: u32,
     /// With an origin, the value goes there and nowhere else.
     pub origin: Option<String>,
@@ -27,10 +27,9 @@ impl Home {
         Ok(self.secret_file(name))
     }
 
-    pub fn secret(&self, name: &str) -> Result<Option<Stored>> {
+    pub fn secret(&self, name: &str) -> Result<Option<StoredSecret>> {
         let file = self.checked_secret_file(name)?;
-        let bytes = disk::found(fs::read(&file))
-            .with_context(|| format!("cannot read {}", file.display()))?;
+        let bytes = disk::found(fs::read(&file)).with_context(disk::cannot("read", &file))?;
         // The parser's own message could quote the value.
         let damaged = |_| anyhow!("{} is damaged; set the secret again", file.display());
         bytes
@@ -40,12 +39,12 @@ impl Home {
 
     pub fn set_secret(&self, name: &str, origin: Option<String>, value: String) -> Result<()> {
         let file = self.checked_secret_file(name)?;
-        let contents = serde_json::to_vec(&Stored {
+        let contents = serde_json::to_vec(&StoredSecret {
             v: 1,
             origin,
             value,
         })?;
-        disk::replace(&file, &contents).with_context(|| format!("cannot write {}", file.display()))
+        disk::replace(&file, &contents).with_context(disk::cannot("write", &file))
     }
 
     /// Says whether there was one.
@@ -54,18 +53,9 @@ impl Home {
     }
 
     pub fn secret_names(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        for entry in disk::found(fs::read_dir(self.root.join("secrets")))?
-            .into_iter()
-            .flatten()
-        {
-            let file = entry?.file_name();
-            names.extend(
-                file.to_string_lossy()
-                    .strip_suffix(".json")
-                    .map(String::from),
-            );
-        }
+        let name = |file: &DirEntry| Some(file.file_name().to_str()?.strip_suffix(".json")?.into());
+        let files = disk::list(&self.root.join("secrets"))?;
+        let mut names: Vec<String> = files.iter().filter_map(name).collect();
         names.sort();
         Ok(names)
     }

@@ -19,7 +19,7 @@ pub struct Tokens {
     pub tokens: BTreeMap<TokenName, Token>,
     /// What a later release stored is kept.
     #[serde(flatten)]
-    later: Map<String, Value>,
+    unknown_fields: Map<String, Value>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Token {
     #[serde(default)]
     pub metrics: bool,
     #[serde(flatten)]
-    later: Map<String, Value>,
+    unknown_fields: Map<String, Value>,
 }
 
 impl Token {
@@ -47,7 +47,7 @@ impl Token {
             allow: vec![Allow::everything()],
             rate: None,
             metrics: false,
-            later: Map::new(),
+            unknown_fields: Map::new(),
         };
         Ok((token, secret))
     }
@@ -64,7 +64,7 @@ impl Home {
             Some(text) if !text.trim().is_empty() => anyhow::Ok(serde_json::from_str(&text)?),
             _ => Ok(Tokens::default()),
         };
-        read().with_context(|| format!("cannot read the tokens in {}", file.display()))
+        read().with_context(disk::cannot("read the tokens in", &file))
     }
 
     /// Changes the tokens under a lock, and stores them unless `edit` fails.
@@ -73,7 +73,7 @@ impl Home {
         edit: impl FnOnce(&mut BTreeMap<TokenName, Token>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let file = self.tokens_file();
-        let cannot_write = || format!("cannot write {}", file.display());
+        let cannot_write = disk::cannot("write", &file);
         let _lock = disk::lock(&file.with_extension("lock")).with_context(cannot_write)?;
         let mut stored = self.tokens()?;
         let outcome = edit(&mut stored.tokens)?;

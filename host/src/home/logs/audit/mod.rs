@@ -15,7 +15,8 @@ use crate::home::Home;
 use crate::policy::text::clipped;
 use crate::policy::{Config, Denial};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Ok,
     BadArguments,
@@ -29,28 +30,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 8] = [
-        Self::Ok,
-        Self::BadArguments,
-        Self::ToolError,
-        Self::Denied,
-        Self::Limit,
-        Self::Trap,
-        Self::Cancelled,
-        Self::InputRequired,
-    ];
-
     pub fn label(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::BadArguments => "bad_arguments",
-            Self::ToolError => "tool_error",
-            Self::Denied => "denied",
-            Self::Limit => "limit",
-            Self::Trap => "trap",
-            Self::Cancelled => "cancelled",
-            Self::InputRequired => "input_required",
-        }
+        self.into()
     }
 }
 
@@ -74,7 +55,7 @@ pub struct Record<'a> {
 
 /// The parts of a line that `toolcrib audit` reads back.
 #[derive(Debug, Deserialize)]
-pub struct Entry {
+pub struct StoredRecord {
     pub time: jiff::Timestamp,
     pub caller: String,
     pub plugin: String,
@@ -152,12 +133,12 @@ fn spool(home: &Home, config: &Config, stem: &'static str) -> Spool {
 
 /// Hands each call and refusal to `visit` with its line, oldest first. Returns how many lines
 /// could not be read.
-pub fn read(home: &Home, mut visit: impl FnMut(Entry, String)) -> io::Result<usize> {
+pub fn read(home: &Home, mut visit: impl FnMut(StoredRecord, String)) -> io::Result<usize> {
     let mut damaged = 0;
-    let mut next = |reader: &mut Reader| -> io::Result<Option<(Entry, String)>> {
+    let mut next = |reader: &mut Reader| -> io::Result<Option<(StoredRecord, String)>> {
         while let Some(line) = reader.next_line()? {
             match serde_json::from_str(&line) {
-                Ok(entry) => return Ok(Some((entry, line))),
+                Ok(record) => return Ok(Some((record, line))),
                 Err(_) => damaged += 1,
             }
         }
@@ -169,14 +150,14 @@ pub fn read(home: &Home, mut visit: impl FnMut(Entry, String)) -> io::Result<usi
     loop {
         let call = next(&mut calls)?;
         let until = call.as_ref().map(|(call, _)| call.time);
-        while let Some((entry, line)) =
-            refusal.take_if(|(entry, _)| until.is_none_or(|until| entry.time < until))
+        while let Some((record, line)) =
+            refusal.take_if(|(record, _)| until.is_none_or(|until| record.time < until))
         {
-            visit(entry, line);
+            visit(record, line);
             refusal = next(&mut refusals)?;
         }
         match call {
-            Some((entry, line)) => visit(entry, line),
+            Some((record, line)) => visit(record, line),
             None => return Ok(damaged),
         }
     }

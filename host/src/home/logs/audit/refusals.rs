@@ -30,7 +30,8 @@ const ANONYMOUS: &str = "anonymous:";
 const CLIENT_TEXT_BYTES: usize = 128;
 const CALLER_BYTES: usize = 256;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum RefusalReason {
     /// There is no such tool, prompt or resource.
     Unknown,
@@ -55,34 +56,8 @@ pub enum RefusalReason {
 }
 
 impl RefusalReason {
-    pub const ALL: [Self; 11] = [
-        Self::Unknown,
-        Self::Hidden,
-        Self::NotAllowed,
-        Self::Declined,
-        Self::NotApproved,
-        Self::Busy,
-        Self::RateLimited,
-        Self::Unauthenticated,
-        Self::WrongSite,
-        Self::TooLarge,
-        Self::BadRequest,
-    ];
-
     pub fn label(self) -> &'static str {
-        match self {
-            Self::Unknown => "unknown",
-            Self::Hidden => "hidden",
-            Self::NotAllowed => "not_allowed",
-            Self::Declined => "declined",
-            Self::NotApproved => "not_approved",
-            Self::Busy => "busy",
-            Self::RateLimited => "rate_limited",
-            Self::Unauthenticated => "unauthenticated",
-            Self::WrongSite => "wrong_site",
-            Self::TooLarge => "too_large",
-            Self::BadRequest => "bad_request",
-        }
+        self.into()
     }
 }
 
@@ -116,12 +91,12 @@ type Allowances = HashMap<(String, RefusalReason), Allowance>;
 struct State {
     known: Allowances,
     anonymous: Allowances,
-    /// Whether a thread is running `RefusalLog::tend`.
-    is_tended: bool,
+    /// Whether a thread is running `RefusalLog::write_counts_when_due`.
+    has_thread: bool,
 }
 
 struct Allowance {
-    /// When the whole of `BURST` is to be had again.
+    /// When the caller has all of `BURST` again.
     full_at: Instant,
     /// How long the next count runs.
     period: Duration,
@@ -161,16 +136,18 @@ impl RefusalLog {
         } else {
             allowance.count(bounded, now);
         }
-        if !state.is_tended {
+        if !state.has_thread {
             let log = Arc::downgrade(self);
             // If there is no thread to be had, the next refusal tries again, and `flush` writes.
             let thread = std::thread::Builder::new().name("refusal counts".into());
-            state.is_tended = thread.spawn(move || Self::tend(&log)).is_ok();
+            state.has_thread = thread
+                .spawn(move || Self::write_counts_when_due(&log))
+                .is_ok();
         }
     }
 
     /// Writes counts as they fall due and forgets callers who have stopped, until none is left.
-    fn tend(log: &Weak<Self>) {
+    fn write_counts_when_due(log: &Weak<Self>) {
         loop {
             std::thread::sleep(FIRST_COUNT);
             let Some(log) = log.upgrade() else { return };

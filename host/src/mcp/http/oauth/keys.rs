@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::home::download::USER_AGENT;
+use crate::USER_AGENT;
 use crate::policy::auth::{OAuthConfig, TrustedUrl};
 use crate::policy::text::clipped;
 

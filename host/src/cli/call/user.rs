@@ -13,17 +13,18 @@ use crate::cli::term;
 use crate::mcp::local::User;
 use crate::model::Object;
 use crate::policy::text::one_line;
+use crate::schema::types_at;
 
 const BAR_STEPS: f64 = 1000.0;
 
 #[derive(Default)]
-pub struct Person {
+pub struct TerminalUser {
     /// It draws nothing unless stderr is a terminal.
     bar: Mutex<Option<ProgressBar>>,
     has_been_asked: AtomicBool,
 }
 
-impl Person {
+impl TerminalUser {
     pub fn clear(&self) {
         if let Some(bar) = self.bar.lock().take() {
             bar.finish_and_clear();
@@ -35,7 +36,7 @@ impl Person {
     }
 }
 
-impl User for Person {
+impl User for TerminalUser {
     fn can_answer(&self) -> bool {
         term::is_interactive()
     }
@@ -136,7 +137,7 @@ fn ask(name: &str, field: &Value, is_required: bool) -> anyhow::Result<Option<Va
 
     let validator = jsonschema::validator_for(field)?;
     let typed = |text: &str| {
-        let json = arguments::json(text, field, field);
+        let json = arguments::json(text, types_at(field, &[]));
         json.parse::<Value>().unwrap_or_default()
     };
     let mut question = Input::new().with_prompt(label).allow_empty(!is_required);

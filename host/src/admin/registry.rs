@@ -1,7 +1,7 @@
 //! Pulls and pushes plugins in the CNCF's Wasm OCI artifact layout.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
@@ -13,13 +13,27 @@ use oci_client::{Client, Reference};
 use serde_json::json;
 use wasmparser::{Parser, Payload};
 
-use super::disk;
 use super::download::{self, Progress};
-use super::records::pins::Summary;
+use super::{Admin, block_on};
+use crate::home::records::pins::Summary;
+use crate::home::{self, disk};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
 const TITLE: &str = "org.opencontainers.image.title";
+
+impl Admin {
+    /// Publishes a file that loads. Returns a reference, by digest, to what was pushed.
+    pub fn push(&self, file: &Path, reference: &str) -> Result<String> {
+        let (config, artifact) = (self.home.read_config()?, Artifact::new(reference)?);
+        let bytes = download::read_file(file, config.server.plugin_size)?;
+        let summary = self.summary_of(&config, file)?;
+        let is_same = summary.sha256 == disk::digest(&bytes);
+        ensure!(is_same, "{} changed while it was read", file.display());
+        block_on(artifact.push(bytes, &summary))
+            .with_context(|| format!("cannot push to {reference}"))
+    }
+}
 
 /// A tag or digest in a registry's repository.
 pub struct Artifact {
@@ -51,7 +65,7 @@ impl Artifact {
             } else {
                 ClientProtocol::Https
             },
-            user_agent: download::USER_AGENT,
+            user_agent: crate::USER_AGENT,
             connect_timeout: Some(download::CONNECT_TIMEOUT),
             read_timeout: Some(download::READ_TIMEOUT * 5),
             // Not every registry takes a blob in chunks.
@@ -67,35 +81,28 @@ impl Artifact {
 
     /// The last part of the repository's name.
     pub fn name(&self) -> &str {
-        self.reference
-            .repository()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
+        let repository = self.reference.repository();
+        repository.rsplit('/').next().unwrap_or_default()
+    }
+
+    async fn manifest(&self) -> Result<(OciImageManifest, String)> {
+        let pull = self
+            .client
+            .pull_image_manifest(&self.reference, &self.login);
+        pull.await.map_err(|error| self.explain(error))
     }
 
     /// The client checks the manifest against the reference's digest, and the file against the manifest.
     pub async fn pull(&self, limit: u64, progress: Progress<'_>) -> Result<Vec<u8>> {
-        let pulled = self
-            .client
-            .pull_image_manifest(&self.reference, &self.login)
-            .await;
-        let (manifest, _) = pulled.map_err(|error| self.explain(error))?;
+        let (manifest, _) = self.manifest().await?;
         let layer = wasm_layer(&manifest)?;
         let size = u64::try_from(layer.size).context("the manifest gives a negative size")?;
         download::check_size(size, limit)?;
         // By digest alone: a descriptor can send the client to other hosts.
-        let blob = self
-            .client
-            .pull_blob_stream(&self.reference, layer.digest.as_str())
-            .await;
-        let bytes = download::collect(
-            blob.map_err(|error| self.explain(error))?.stream,
-            Some(size),
-            limit,
-            progress,
-        )
-        .await?;
+        let digest = layer.digest.as_str();
+        let blob = self.client.pull_blob_stream(&self.reference, digest).await;
+        let chunks = blob.map_err(|error| self.explain(error))?.stream;
+        let bytes = download::collect(chunks, Some(size), limit, progress).await?;
         ensure!(
             bytes.len() as u64 == size,
             "the file's size is not the one in the manifest"
@@ -103,8 +110,7 @@ impl Artifact {
         Ok(bytes)
     }
 
-    /// Returns a reference, by digest, to what was pushed.
-    pub async fn push(&self, bytes: Vec<u8>, summary: &Summary) -> Result<String> {
+    async fn push(&self, bytes: Vec<u8>, summary: &Summary) -> Result<String> {
         ensure!(
             self.reference.digest().is_none(),
             "push to a tag, not to a digest"
@@ -132,31 +138,16 @@ impl Artifact {
         let mut manifest = OciImageManifest::build(&layers, &config, Some(notes.collect()));
         manifest.media_type = Some(manifest::OCI_IMAGE_MEDIA_TYPE.into());
 
-        let pushed = self
-            .client
-            .push(
-                &self.reference,
-                &layers,
-                config,
-                &self.login,
-                Some(manifest),
-            )
-            .await;
-        pushed.map_err(|error| self.explain(error))?;
-        let stored = self
-            .client
-            .pull_image_manifest(&self.reference, &self.login)
-            .await;
-        let (stored, digest) = stored.map_err(|error| self.explain(error))?;
+        let (client, reference) = (&self.client, &self.reference);
+        let push = client.push(reference, &layers, config, &self.login, Some(manifest));
+        push.await.map_err(|error| self.explain(error))?;
+        let (stored, digest) = self.manifest().await?;
         ensure!(
             wasm_layer(&stored)?.digest == layers[0].sha256_digest(),
             "the tag now names another file"
         );
-        Ok(format!(
-            "oci://{}/{}@{digest}",
-            self.reference.registry(),
-            self.reference.repository()
-        ))
+        let (registry, repository) = (reference.registry(), reference.repository());
+        Ok(format!("oci://{registry}/{repository}@{digest}"))
     }
 
     fn explain(&self, error: OciDistributionError) -> anyhow::Error {
@@ -175,11 +166,7 @@ impl Artifact {
                 anyhow!("{registry} {what}\nhint: docker login {registry}")
             }
             OciDistributionError::RegistryError { envelope, .. } => {
-                let messages: Vec<&str> = envelope
-                    .errors
-                    .iter()
-                    .map(|error| error.message.as_str())
-                    .collect();
+                let messages = Vec::from_iter(envelope.errors.iter().map(|one| &*one.message));
                 anyhow!("{registry} answered: {}", messages.join("; "))
             }
             other => other.into(),
@@ -232,12 +219,12 @@ fn docker_login(registry: &str) -> Result<RegistryAuth> {
     let folder = std::env::var_os("DOCKER_CONFIG")
         .filter(|folder| !folder.is_empty())
         .map(PathBuf::from);
-    let Some(folder) = folder.or_else(|| Some(super::user_folder()?.join(".docker"))) else {
+    let Some(folder) = folder.or_else(|| Some(home::user_folder()?.join(".docker"))) else {
         return Ok(RegistryAuth::Anonymous);
     };
     let file = folder.join("config.json");
-    let text = disk::found(disk::read_text(&file, 8 << 20))
-        .with_context(|| format!("cannot read {}", file.display()))?;
+    let text =
+        disk::found(disk::read_text(&file, 8 << 20)).with_context(disk::cannot("read", &file))?;
     let Some(text) = text.filter(|text| !text.trim().is_empty()) else {
         return Ok(RegistryAuth::Anonymous);
     };

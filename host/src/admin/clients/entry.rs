@@ -7,11 +7,12 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Client;
-use crate::home::{self, Home, disk, download};
+use crate::admin::download;
+use crate::home::{self, Home, disk};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct ServerEntry {
     /// Empty where the client connects to a URL.
     pub command: String,
     pub args: Vec<String>,
@@ -34,10 +35,10 @@ pub(super) struct Headers {
     pub authorization: Option<String>,
 }
 
-impl Entry {
+impl ServerEntry {
     /// Starts this very program on `home`. A client has no shell, so each path is absolute.
     ///
-    /// It keeps the places that `old` names: without its `--config`, the client would be served
+    /// It keeps the paths that `old` names: without its `--config`, the client would be served
     /// without that config's restrictions.
     pub fn local(home: &Home, old: Option<&Self>) -> Result<Self> {
         let text = |path: &Path| {
@@ -48,11 +49,14 @@ impl Entry {
         let mut args = vec!["serve".to_owned()];
         for flag in ["--plugins", "--config"] {
             let given = home.flags().find(|(own, _)| *own == flag);
-            let path = given.map(|(_, path)| path).or_else(|| old?.place(flag));
+            let path = given
+                .map(|(_, path)| path)
+                .or_else(|| old?.flag_value(flag));
             if let Some(path) = path {
                 args.extend([flag.into(), text(path)?]);
             }
         }
+        args.extend(old.and_then(Self::find_tools).cloned());
         let is_usual = home::usual_root().as_ref() == Some(&home.root);
         let root = (!is_usual).then(|| text(&home.root)).transpose()?;
         Ok(Self {
@@ -67,7 +71,8 @@ impl Entry {
 
     /// Connects to `url`. The client reads the token from `variable`, so that no file holds it.
     pub fn remote(
-        (client, file): (Client, &Path),
+        client: Client,
+        file: &Path,
         url: &Url,
         variable: Option<&str>,
         old: Option<&Self>,
@@ -114,14 +119,23 @@ impl Entry {
         Ok(entry)
     }
 
+    pub fn is_local(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    /// Its `--find-tools` argument, which may have a mode.
+    pub fn find_tools(&self) -> Option<&String> {
+        self.args.iter().find(|arg| arg.starts_with("--find-tools"))
+    }
+
     /// An entry for a URL can hold a login under any key, which must not go to another server.
     pub(super) fn may_replace(&self, old: &Self) -> bool {
         let origin = |entry: &Self| Some(entry.url.as_ref()?.parse::<Url>().ok()?.origin());
-        !old.command.is_empty() || origin(self).is_some_and(|ours| Some(ours) == origin(old))
+        old.is_local() || origin(self).is_some_and(|ours| Some(ours) == origin(old))
     }
 
     /// The path that follows `flag` in the arguments.
-    fn place(&self, flag: &str) -> Option<&Path> {
+    fn flag_value(&self, flag: &str) -> Option<&Path> {
         let mut args = self.args.iter();
         let path = match args.find_map(|arg| arg.strip_prefix(flag))? {
             "" => args.next()?.as_str(),
@@ -133,14 +147,9 @@ impl Entry {
     /// The home that a local entry serves.
     pub fn home(&self) -> Option<Home> {
         let root = self.env.home.as_ref().map(PathBuf::from);
-        let mut served = Home::at(root.or_else(home::usual_root)?);
-        if let Some(folder) = self.place("--plugins") {
-            (served.plugins, served.plugins_given) = (home::absolute(folder).ok()?, true);
-        }
-        if let Some(file) = self.place("--config") {
-            (served.config, served.config_given) = (home::absolute(file).ok()?, true);
-        }
-        Some(served)
+        let served = Home::at(root.or_else(home::usual_root)?);
+        let (plugins, config) = (self.flag_value("--plugins"), self.flag_value("--config"));
+        served.with_flags(plugins, config).ok()
     }
 }
 

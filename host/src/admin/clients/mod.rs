@@ -7,35 +7,27 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-pub use entry::Entry;
+pub use entry::ServerEntry;
 
 /// The name of toolcrib's entry, which clients show as the server's.
-pub const ENTRY: &str = "toolcrib";
+pub const SERVER_NAME: &str = "toolcrib";
 /// Claude Desktop's files in its Windows package, under `%LOCALAPPDATA%`.
 const CLAUDE_PACKAGE: [&str; 4] = ["Packages", "Claude_pzs8sxrjxfjjc", "LocalCache", "Roaming"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "title_case")]
 pub enum Client {
     ClaudeDesktop,
     ClaudeCode,
     Cursor,
+    #[strum(to_string = "VS Code")]
     Vscode,
     Codex,
+    #[strum(to_string = "Gemini CLI")]
     Gemini,
 }
 
 impl Client {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::ClaudeDesktop => "Claude Desktop",
-            Self::ClaudeCode => "Claude Code",
-            Self::Cursor => "Cursor",
-            Self::Vscode => "VS Code",
-            Self::Codex => "Codex",
-            Self::Gemini => "Gemini CLI",
-        }
-    }
-
     /// Its name on the command line.
     pub fn id(self) -> String {
         clap::ValueEnum::to_possible_value(&self)
@@ -49,7 +41,7 @@ impl Client {
 
     /// The file that holds this user's servers for all projects.
     pub fn config_file(self) -> Result<PathBuf> {
-        let user = super::user_folder().context("cannot tell where your home folder is")?;
+        let user = crate::home::user_folder().context("cannot tell where your home folder is")?;
         let variable = |name| {
             std::env::var_os(name)
                 .map(PathBuf::from)

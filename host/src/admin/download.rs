@@ -6,15 +6,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
-use url::{Host, Url};
+use url::Url;
 
-use crate::policy::Size;
+use crate::USER_AGENT;
+use crate::home::disk;
+use crate::policy::{Size, net};
 
-pub const USER_AGENT: &str = concat!("toolcrib/", env!("CARGO_PKG_VERSION"));
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Hears how many bytes have arrived, and of how many.
+/// Called with the bytes so far, and the total if it is known.
 pub type Progress<'a> = &'a dyn Fn(u64, Option<u64>);
 
 pub(super) fn check_size(size: u64, limit: u64) -> Result<()> {
@@ -33,16 +34,12 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
         check_size(about.len(), limit)?;
         Ok(std::fs::read(path)?)
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read().with_context(disk::cannot("read", path))
 }
 
 pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+    url.domain() == Some("localhost")
+        || net::literal_address(url).is_some_and(|ip| ip.is_loopback())
 }
 
 pub async fn fetch(url: &Url, limit: u64, progress: Progress<'_>) -> Result<Vec<u8>> {
@@ -67,26 +64,16 @@ pub async fn fetch(url: &Url, limit: u64, progress: Progress<'_>) -> Result<Vec<
         .redirect(redirects)
         .build()?;
     // A URL's query may hold a token.
-    let response = client
-        .get(url.clone())
-        .send()
-        .await
-        .map_err(reqwest::Error::without_url)?;
+    let sent = client.get(url.clone()).send().await;
+    let response = sent.map_err(reqwest::Error::without_url)?;
     if response.status() != reqwest::StatusCode::OK {
         bail!("the server answered {}", response.status());
     }
-    let is_page = response
-        .headers()
-        .get("content-type")
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    let kind = response.headers().get("content-type");
+    let is_page = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
     let size = response.content_length();
-    let bytes = collect(
-        response.bytes_stream().map_err(reqwest::Error::without_url),
-        size,
-        limit,
-        progress,
-    )
-    .await?;
+    let chunks = response.bytes_stream().map_err(reqwest::Error::without_url);
+    let bytes = collect(chunks, size, limit, progress).await?;
     ensure!(
         !is_page || bytes.starts_with(b"\0asm"),
         "it is a web page, not a .wasm file\nhint: use the page's download link"

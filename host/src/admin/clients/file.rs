@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toml_edit::{Array, DocumentMut};
 
-use super::{Client, ENTRY, Entry};
+use super::{Client, SERVER_NAME, ServerEntry};
 use crate::home::config::toml;
 use crate::home::disk;
+use crate::policy::text::clipped;
 
 const HOME_VARIABLE: &str = "TOOLCRIB_HOME";
 /// Claude Code keeps its history in the same file.
@@ -34,21 +35,17 @@ impl Client {
     }
 
     /// toolcrib's entry in `file`, if it has one.
-    pub fn entry_in(self, file: &Path) -> Result<Option<Entry>> {
+    pub fn entry_in(self, file: &Path) -> Result<Option<ServerEntry>> {
         self.entry(file, &read(file)?)
     }
 
-    fn entry(self, file: &Path, text: &str) -> Result<Option<Entry>> {
+    fn entry(self, file: &Path, text: &str) -> Result<Option<ServerEntry>> {
         let whole = match self {
             Self::Codex => ::toml::from_str(text).map_err(|error| {
-                let before =
-                    crate::policy::text::clipped(text, error.span().map_or(0, |span| span.start));
+                let before = clipped(text, error.span().map_or(0, |span| span.start));
+                let line = before.matches('\n').count() + 1;
                 // The error's own form quotes the line, which may hold another server's key.
-                anyhow!(
-                    "{} on line {}",
-                    error.message(),
-                    before.matches('\n').count() + 1
-                )
+                anyhow!("{} on line {line}", error.message())
             })?,
             _ => parse_json(text)?
                 .to_serde_value()
@@ -67,12 +64,12 @@ impl Client {
             !(is_project_file && whole[key].is_null() && members.values().any(is_server)),
             "its servers are not under `{key}`"
         );
-        Option::deserialize(&whole[key][ENTRY])
-            .map_err(|_| anyhow!("`{key}.{ENTRY}` is not a server's entry"))
+        Option::deserialize(&whole[key][SERVER_NAME])
+            .map_err(|_| anyhow!("`{key}.{SERVER_NAME}` is not a server's entry"))
     }
 
     /// `text` with `entry` in it. All else stays, including other keys of an earlier entry.
-    pub fn with_entry(self, file: &Path, text: &str, entry: &Entry) -> Result<String> {
+    pub fn with_entry(self, file: &Path, text: &str, entry: &ServerEntry) -> Result<String> {
         let key = self.servers_key(file);
         let edited = match self {
             Self::Codex => edit_toml(key, text, entry)?,
@@ -80,12 +77,12 @@ impl Client {
         };
         ensure!(
             self.entry(file, &edited)?.as_ref() == Some(entry),
-            "it has `{key}` or its `{ENTRY}` twice, or that entry has both a command and a URL"
+            "it has `{key}` or its `{SERVER_NAME}` twice, or that entry has both a command and a URL"
         );
         Ok(disk::with_line_ends_of(text, edited))
     }
 
-    fn edit_json(self, file: &Path, text: &str, entry: &Entry) -> Result<String> {
+    fn edit_json(self, file: &Path, text: &str, entry: &ServerEntry) -> Result<String> {
         let set = |object: &CstObject, key: &str, value: CstInputValue| match object.get(key) {
             Some(property) => property.set_value(value),
             None => drop(object.append(key, value)),
@@ -99,7 +96,7 @@ impl Client {
         let ours = root
             .object_value_or_set()
             .object_value_or_set(self.servers_key(file))
-            .object_value_or_set(ENTRY);
+            .object_value_or_set(SERVER_NAME);
         if let Some(url) = &entry.url {
             PROGRAM_KEYS.iter().for_each(|key| remove(&ours, key));
             match self {
@@ -130,13 +127,13 @@ impl Client {
     }
 
     /// Writes `entry` into `file`. Returns where the earlier file is kept, if there was one.
-    pub fn connect(self, file: &Path, entry: &Entry) -> Result<Option<PathBuf>> {
+    pub fn connect(self, file: &Path, entry: &ServerEntry) -> Result<Option<PathBuf>> {
         let text = read(file)?;
-        if (self.entry(file, &text)?).is_some_and(|old| !entry.may_replace(&old)) {
-            bail!(
-                "it already has a `{ENTRY}` entry for another server\nhint: rename or delete that entry"
-            );
-        }
+        let old = self.entry(file, &text)?;
+        ensure!(
+            old.is_none_or(|old| entry.may_replace(&old)),
+            "it already has a `{SERVER_NAME}` entry for another server\nhint: rename or delete that entry"
+        );
         let edited = self.with_entry(file, &text, entry)?;
         let mut backup = None;
         if let Some(bytes) = disk::found(std::fs::read(file))? {
@@ -153,9 +150,10 @@ impl Client {
     }
 }
 
-fn edit_toml(key: &str, text: &str, entry: &Entry) -> Result<String> {
+fn edit_toml(key: &str, text: &str, entry: &ServerEntry) -> Result<String> {
     let mut document: DocumentMut = text.parse()?;
-    let table = toml::table(&mut document, key, ENTRY).context("its servers are not a table")?;
+    let table =
+        toml::table(&mut document, key, SERVER_NAME).context("its servers are not a table")?;
     if let Some(url) = &entry.url {
         toml::set(table, "url", url);
         if let Some(variable) = &entry.bearer_token_env_var {
