@@ -11,12 +11,14 @@ use super::rate::RateLimiter;
 use crate::model::Change;
 use crate::policy::{Caller, Settings};
 
+type OnChange = dyn Fn(&Arc<Caller>, Change) + Send + Sync;
+
 pub struct PluginContext {
     pub settings: Arc<Settings>,
     pub account: Arc<Account>,
     /// Cancelled when a grant in `settings` is taken away. None may be used after that.
     pub revoked: CancellationToken,
-    on_change: Box<dyn Fn(&Arc<Caller>, Change) + Send + Sync>,
+    on_change: Box<OnChange>,
     notices: RateLimiter,
     lines: RateLimiter,
     /// Apart from `lines`, so that a flood of prints cannot hide why a call failed.

@@ -96,6 +96,11 @@ impl LiveConfig {
             .chain([home.config.clone()])
     }
 
+    /// Whether an edit is on its way, even one that no look has seen yet.
+    pub fn is_changing(&self, home: &Home) -> bool {
+        self.wants_another_look().is_some() || Stamp::of(&home.config) != self.file.settled
+    }
+
     pub fn wants_another_look(&self) -> Option<Duration> {
         let soonest = self
             .file

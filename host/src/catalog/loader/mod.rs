@@ -140,8 +140,8 @@ impl Loader {
             }
         }
         // A new file and its new pin arrive together, and must take effect together.
-        let is_whole = !is_loading && self.config.wants_another_look().is_none();
-        let is_due = |since: &mut Instant| is_whole || since.elapsed() >= GATHER;
+        let is_whole = || !is_loading && !self.config.is_changing(&self.host.home);
+        let is_due = |since: &mut Instant| is_whole() || since.elapsed() >= GATHER;
         let publishes = self.changed_since.take_if(is_due).is_some();
         if publishes {
             let found = self.sources.iter().flat_map(|it| it.plugins()).collect();
