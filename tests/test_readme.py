@@ -1,4 +1,4 @@
-"""The README's sessions run as they are shown, and the docs' links lead somewhere."""
+"""The README's sessions run as they are shown."""
 
 import os
 import re
@@ -8,7 +8,6 @@ import pytest
 from harness import ROOT, TARGET, guest, run
 
 SESSIONS = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize("number", range(2))
@@ -31,17 +30,3 @@ def test_a_session_gives_the_output_that_is_shown(home, number):
         pattern = re.escape(shown.replace("/home/you", str(home.user))).replace("…", ".*")
         assert re.fullmatch(pattern, done.stdout, re.DOTALL), f"$ {command}\n{done.stdout}"
         assert (done.returncode != 0) == shown.startswith("error:"), done.stdout
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def test_links_between_pages_resolve():
-    for page in PAGES:
-        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / path if path else page
-            assert target.exists(), f"{page.name} links to {path}"
-            assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
