@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
+use hyper::upgrade::OnUpgrade;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +31,7 @@ pub struct HttpClient {
     pub(super) settings: Arc<Settings>,
     pub(super) incidents: Incidents,
     pub(super) secrets: Option<Secrets>,
-    revoked: CancellationToken,
+    pub(super) revoked: CancellationToken,
     turns: Semaphore,
     /// Cloned by each response that holds a turn and waits to be read.
     stalled: Arc<()>,
@@ -121,7 +122,8 @@ impl HttpClient {
         let mut request = allowed.request;
         let origin = request::origin_of(request.url());
         let route = self.egress.route(request.url(), allowed.public_only);
-        let pool = self.egress.pool(route.map_err(|it| self.note(it))?)?;
+        let upgrades = request.headers().contains_key(header::UPGRADE);
+        let pool = (self.egress).pool(route.map_err(|it| self.note(it))?, upgrades)?;
         let is_head = request.method() == Method::HEAD;
         self.attach(&mut request, body);
         let turn = self.take_turn().await?;
@@ -139,6 +141,13 @@ impl HttpClient {
             Some(secrets) => secrets.mask_headers(response.headers()),
             None => response.headers().clone(),
         };
+        if let Some(upgrade) = response
+            .extensions()
+            .get::<OnUpgrade>()
+            .filter(|_| upgrades)
+        {
+            head.extensions_mut().insert(upgrade.clone());
+        }
         Ok((turn, head, has_body.then_some(response)))
     }
 

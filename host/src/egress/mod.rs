@@ -4,6 +4,7 @@ mod client;
 mod credentials;
 mod error;
 mod mask;
+mod proxy;
 mod request;
 mod route;
 
@@ -14,6 +15,7 @@ use tokio::runtime::{Builder, Handle};
 
 pub use self::client::{HttpClient, Options};
 pub use self::error::Error;
+pub use self::proxy::{Proxy, Via};
 use crate::runtime::LazyRuntime;
 
 /// A name lookup takes a thread until it ends.
@@ -28,8 +30,10 @@ pub struct Egress {
     runtime: LazyRuntime,
     /// The operator's own proxies.
     proxies: OnceLock<Matcher>,
-    /// One for each [`route::Route`].
-    pools: [OnceLock<reqwest::Result<reqwest::Client>>; 3],
+    /// For a tunnel through one of them that is reached by https.
+    proxy_tls: OnceLock<Result<Arc<rustls::ClientConfig>, rustls::Error>>,
+    /// Two for each [`route::Route`]: the second is for requests that upgrade.
+    pools: [[OnceLock<reqwest::Result<reqwest::Client>>; 2]; 3],
 }
 
 impl Egress {
@@ -44,6 +48,7 @@ impl Egress {
         Arc::new(Self {
             runtime: LazyRuntime::new(runtime, own),
             proxies: OnceLock::new(),
+            proxy_tls: OnceLock::new(),
             pools: Default::default(),
         })
     }

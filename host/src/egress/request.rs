@@ -1,6 +1,6 @@
 //! Decides whether a request may go out, and in what form. No I/O.
 
-use http::header::{self, HeaderValue};
+use http::header::{self, HeaderMap, HeaderValue};
 use http::request;
 use url::Url;
 
@@ -51,7 +51,15 @@ pub fn prepare(head: request::Parts, grants: &Grants) -> Result<Allowed, Error> 
     headers.remove(header::ACCEPT_ENCODING);
     // The client writes it, from the URL that was checked.
     headers.remove(header::HOST);
-    headers.remove(header::TE);
+    let protocol = headers.get(header::UPGRADE).map(HeaderValue::as_bytes);
+    let is_websocket = protocol.is_some_and(|it| it.eq_ignore_ascii_case(b"websocket"));
+    remove_hop_by_hop(headers);
+    if is_websocket {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+        // Compressed messages cannot be masked.
+        headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+    }
     if headers.contains_key(header::RANGE) {
         // Part of a compressed body cannot be decoded.
         let identity = HeaderValue::from_static("identity");
@@ -63,6 +71,15 @@ pub fn prepare(head: request::Parts, grants: &Grants) -> Result<Allowed, Error> 
         request,
         public_only,
     })
+}
+
+/// Removes the headers that describe one connection, and so must not pass to the next.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let names = "connection http2-settings keep-alive proxy-authorization proxy-connection te \
+                 trailer transfer-encoding upgrade";
+    for name in names.split(' ') {
+        headers.remove(name);
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! How a host is reached: directly, at its public addresses only, or through the operator's proxy.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
+use std::vec;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -14,7 +16,7 @@ use super::{Egress, Error, error};
 use crate::USER_AGENT;
 use crate::policy::net;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_PER_HOST: usize = 32;
 
@@ -27,21 +29,34 @@ pub enum Route {
     Proxy,
 }
 
+/// Without one, reqwest and rustls panic or choose for the whole process.
+pub fn crypto_provider() -> Result<&'static Arc<CryptoProvider>, Error> {
+    let missing = || Error::internal("the program has not installed a rustls CryptoProvider");
+    CryptoProvider::get_default().ok_or_else(missing)
+}
+
 impl Egress {
-    pub(super) fn route(&self, url: &Url, public_only: bool) -> Result<Route, Error> {
-        let proxies = self.proxies.get_or_init(Matcher::from_system);
-        Route::choose(proxies, url, public_only).ok_or_else(|| Error::private(&origin_of(url)))
+    pub(super) fn proxies(&self) -> &Matcher {
+        self.proxies.get_or_init(Matcher::from_system)
     }
 
-    pub(super) fn pool(&self, route: Route) -> Result<&Client, Error> {
-        // Without one, reqwest panics.
-        let missing = "the program has not installed a rustls CryptoProvider";
-        CryptoProvider::get_default().ok_or_else(|| Error::internal(missing))?;
-        let built = self.pools[route as usize].get_or_init(|| {
-            route.builder().build().or_else(|error| {
+    pub(super) fn route(&self, url: &Url, public_only: bool) -> Result<Route, Error> {
+        let route = Route::choose(self.proxies(), url, public_only);
+        route.ok_or_else(|| Error::private(&origin_of(url)))
+    }
+
+    /// Only HTTP/1.1 can upgrade a connection.
+    pub(super) fn pool(&self, route: Route, upgrades: bool) -> Result<&Client, Error> {
+        crypto_provider()?;
+        let builder = || match upgrades {
+            true => route.builder().http1_only(),
+            false => route.builder(),
+        };
+        let built = self.pools[route as usize][usize::from(upgrades)].get_or_init(|| {
+            builder().build().or_else(|error| {
                 let cause = error::cause(&error);
                 tracing::warn!("https cannot work without root certificates: {cause}");
-                route.builder().tls_certs_only([]).build()
+                builder().tls_certs_only([]).build()
             })
         });
         built.as_ref().map_err(Error::internal)
@@ -51,10 +66,8 @@ impl Egress {
 impl Route {
     /// None where a proxy would resolve the name, so that its address cannot be checked.
     fn choose(proxies: &Matcher, url: &Url, public_only: bool) -> Option<Self> {
-        // To a proxy these would mean its own machine.
-        let is_local = url.domain() == Some("localhost")
-            || net::literal_address(url).is_some_and(|address| address.is_loopback());
-        let is_proxied = |uri| !is_local && proxies.intercept(&uri).is_some();
+        // To a proxy, loopback would mean its own machine.
+        let is_proxied = |uri| !net::is_loopback(url) && proxies.intercept(&uri).is_some();
         match (url.as_str().parse().is_ok_and(is_proxied), public_only) {
             (false, false) => Some(Self::Direct),
             (false, true) => Some(Self::PublicOnly),
@@ -77,6 +90,13 @@ impl Route {
         }
     }
 
+    /// The addresses that a connection may then be made to.
+    pub async fn lookup(self, name: String) -> Result<vec::IntoIter<SocketAddr>, Error> {
+        let found = tokio::net::lookup_host((name, 0)).await;
+        let kept = self.keep(found.map_err(|error| Error::Dns(error.to_string()))?)?;
+        Ok(kept.into_iter())
+    }
+
     fn keep(self, found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, Error> {
         let allowed = |it: &SocketAddr| self != Self::PublicOnly || net::is_public(it.ip());
         let kept: Vec<_> = found.filter(allowed).collect();
@@ -89,12 +109,8 @@ impl Route {
 
 impl Resolve for Route {
     fn resolve(&self, name: Name) -> Resolving {
-        let route = *self;
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await;
-            let kept = route.keep(found.map_err(|error| Error::Dns(error.to_string()))?)?;
-            Ok(Box::new(kept.into_iter()) as Addrs)
-        })
+        let found = self.lookup(name.as_str().into());
+        Box::pin(async { Ok(Box::new(found.await?) as Addrs) })
     }
 }
 

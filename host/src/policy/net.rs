@@ -58,6 +58,16 @@ pub fn reach(grants: &[NetGrant], url: &Url) -> Reach {
         .unwrap_or(Reach::Denied)
 }
 
+/// Whether any of the grants covers this URL's host, by some scheme and on some port.
+pub fn covers_host(grants: &[NetGrant], url: &Url) -> bool {
+    let host = url.host().map(|host| without_final_dot(host.to_owned()));
+    host.is_some_and(|host| {
+        grants
+            .iter()
+            .any(|it| it.hosts.reach(&host) != Reach::Denied)
+    })
+}
+
 /// Whether a grant can name this URL's origin and nothing more. A URL's host may hold a `*`, which
 /// a denial's hint would turn into a wildcard.
 pub fn names_one_host(url: &Url) -> bool {
@@ -145,6 +155,11 @@ impl Scheme {
 }
 
 impl NetGrant {
+    /// None is any port.
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         if text == "*" {
             return Ok(Self {
@@ -266,6 +281,11 @@ pub fn literal_address(url: &Url) -> Option<IpAddr> {
         Host::Ipv4(address) => Some(address.into()),
         Host::Ipv6(address) => Some(address.into()),
     }
+}
+
+/// Whether a URL's host means the machine that reads it.
+pub fn is_loopback(url: &Url) -> bool {
+    url.domain() == Some("localhost") || literal_address(url).is_some_and(|it| it.is_loopback())
 }
 
 #[cfg(test)]
