@@ -125,6 +125,9 @@ enum Command {
     Completions(completions::Args),
     #[command(hide = true)]
     Compile(compile::Args),
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Supervise { control: i32 },
 }
 
 pub fn main() -> ExitCode {
@@ -154,6 +157,10 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Schema(_) => return schema::run(),
         Command::Completions(args) => return completions::run(args),
         Command::Compile(args) => return compile::run(args),
+        #[cfg(unix)]
+        Command::Supervise { control } => {
+            return crate::providers::process::sandbox::run_helper(control);
+        }
         Command::Serve(_) => Some("error,toolcrib=info,guest=info"),
         Command::Call(_) | Command::Read(_) | Command::Prompt(_) => {
             Some("toolcrib=error,guest=info")
@@ -198,7 +205,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Secret(args) => secret::run(args, &admin),
         Command::Token(args) => token::run(args, &admin),
         Command::Build(args) => build::run(args, &admin),
-        Command::Schema(_) | Command::Completions(_) | Command::Compile(_) => unreachable!(),
+        _ => unreachable!(),
     }?;
     Ok(ExitCode::SUCCESS)
 }

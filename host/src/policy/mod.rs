@@ -13,6 +13,7 @@ pub mod net;
 mod parse;
 pub mod paths;
 mod plugin;
+pub mod protected;
 mod settings;
 pub mod text;
 mod units;

@@ -137,6 +137,21 @@ pub(super) fn hidden_message(path: &ConfigPath) -> String {
     )
 }
 
+pub fn is_per_caller(mount: &Mount) -> bool {
+    mount.host.to_string_lossy().contains(CALLER)
+}
+
+pub fn for_caller(mount: &Mount, folder: &str) -> Mount {
+    Mount {
+        host: match mount.host.to_str() {
+            Some(host) => host.replace(CALLER, folder).into(),
+            None => mount.host.clone(),
+        },
+        guest: mount.guest.replace(CALLER, folder),
+        writable: mount.writable,
+    }
+}
+
 /// Whether one path holds the other, for some caller. Both have their symlinks resolved.
 pub fn overlaps(granted: &Path, protected: &Path) -> bool {
     let mut pairs = granted.components().zip(protected.components());

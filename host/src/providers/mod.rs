@@ -8,6 +8,8 @@ mod call;
 pub mod memory;
 pub mod native;
 mod plugin;
+pub mod process;
+mod protected;
 mod rate;
 pub mod wasm;
 

@@ -5,7 +5,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::policy::Mount;
-use crate::policy::paths::CALLER;
 
 const DATA: &str = "/data";
 const SCRATCH: &str = "/tmp";
@@ -128,21 +127,6 @@ pub fn innermost(grants: &[(PathBuf, bool)], real: &Path) -> Option<usize> {
         .filter(|(_, (top, _))| real.starts_with(top))
         .max_by_key(|(_, (top, writable))| (top.components().count(), *writable))
         .map(|(index, _)| index)
-}
-
-pub fn is_per_caller(mount: &Mount) -> bool {
-    mount.host.to_string_lossy().contains(CALLER)
-}
-
-pub fn for_caller(mount: &Mount, folder: &str) -> Mount {
-    Mount {
-        host: match mount.host.to_str() {
-            Some(host) => host.replace(CALLER, folder).into(),
-            None => mount.host.clone(),
-        },
-        guest: mount.guest.replace(CALLER, folder),
-        writable: mount.writable,
-    }
 }
 
 /// The guest's name for a host folder that holds `mount`, unless `as` has hidden it.

@@ -29,8 +29,7 @@ use wasmtime_wasi::p2::bindings::filesystem::{preopens, types};
 use self::access::CallAccess;
 pub use self::layout::scratch_paths_in;
 use self::tree::Tree;
-use crate::policy::Incidents;
-use crate::policy::{Caller, Denial};
+use crate::policy::{Caller, Denial, Incidents, paths};
 use crate::providers::PluginContext;
 use crate::providers::wasm::instance::lanes::OwnThread;
 use crate::providers::wasm::instance::state::State;
@@ -107,7 +106,7 @@ impl Files {
         let folder = self.caller.folder_name();
         let mounts = self.plugin.settings.grants.mounts.iter();
         mounts
-            .map(|mount| layout::for_caller(mount, &folder))
+            .map(|mount| paths::for_caller(mount, &folder))
             .map(|mount| GrantedPath {
                 writable: mount.writable && !self.read_only,
                 is_file: mount.host.is_file(),

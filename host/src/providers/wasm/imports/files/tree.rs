@@ -15,7 +15,7 @@ use super::root::{Root, Spot, left_the_root, real_path};
 use super::scratch::Scratch;
 use super::{ErrorCode, Result, sys};
 use crate::home::disk;
-use crate::policy::Denial;
+use crate::policy::{Denial, paths};
 
 /// These bound the time that resolving one path takes.
 const LONGEST_PATH: usize = 4096;
@@ -48,7 +48,7 @@ impl Tree {
         let mounts = grants.mounts.iter().filter(|_| has_files);
         Self {
             layout: Layout {
-                mounts: (mounts.map(|mount| layout::for_caller(mount, caller_folder))).collect(),
+                mounts: (mounts.map(|mount| paths::for_caller(mount, caller_folder))).collect(),
                 has_private_areas: has_files,
             },
             call: Arc::new(call),
@@ -272,7 +272,7 @@ impl Tree {
         }
         let real = real_path(&mount.host)?;
         let found = real.metadata();
-        let to_make = found.is_err() && layout::is_per_caller(&grants.mounts[index]);
+        let to_make = found.is_err() && paths::is_per_caller(&grants.mounts[index]);
         let is_folder = to_make || found.is_ok_and(|found| found.is_dir());
         check(&real, is_folder)?;
         if to_make {

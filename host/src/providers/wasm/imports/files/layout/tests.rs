@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::policy::paths::for_caller;
 
 fn mount(host: &str, guest: &str, writable: bool) -> Mount {
     Mount {

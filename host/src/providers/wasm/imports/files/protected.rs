@@ -2,28 +2,16 @@
 //!
 //! There is one rule: a protected path can be changed only under a grant that lies at or in it.
 
-mod names;
-
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::names::{GIT_MARKS, LISTED, Name};
 use super::Result;
 use super::changes::Change;
 use super::root::real_path;
 use super::tree::Tree;
 use crate::home::disk;
 use crate::policy::Denial;
-
-/// Each moves a config away from its usual name.
-const CONFIG_VARIABLES: [&str; 4] = [
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "COPILOT_HOME",
-    "GIT_CONFIG_GLOBAL",
-];
-
-const LARGEST_GIT_CONFIG: u64 = 1 << 20;
+use crate::policy::protected::{GIT_MARKS, Name};
+use crate::providers::protected::{is_git_folder, leads_from, moved_configs};
 
 impl Tree {
     /// The guest's `path` is the host's `named`, and without symlinks `real`, in the grant at `top`.
@@ -93,14 +81,6 @@ fn protected_part(top: &Path, path: &Path, change: Change) -> Option<PathBuf> {
     found.map(Path::to_owned)
 }
 
-/// Whether git would take `folder` for a repository, with `added` in it.
-fn is_git_folder(folder: &Path, added: Option<&Name>) -> bool {
-    let has = |mark: &str| {
-        added.is_some_and(|name| name.is(mark)) || folder.join(mark).symlink_metadata().is_ok()
-    };
-    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
-}
-
 /// Whether this entry keeps the folders above it from being moved.
 pub fn stays_in_place(entry: &Path) -> bool {
     let (name, folder) = (Name::of(entry), entry.parent().unwrap_or(entry));
@@ -129,38 +109,11 @@ impl Redirects {
         for &folder in &folders[self.0.len()..] {
             let mut leads = leads_from(folder);
             if folder == top {
-                let moved = CONFIG_VARIABLES.iter().filter_map(std::env::var_os);
-                leads.extend(moved.map(PathBuf::from).filter(|path| path.is_absolute()));
+                leads.extend(moved_configs());
             }
             let real = leads.iter().map(|lead| disk::resolve(lead).target);
             self.0.push((folder.into(), real.collect()));
         }
         self.0.iter().flat_map(|(_, leads)| leads)
     }
-}
-
-/// The protected symlinks in `folder` or in its protected folders, and what its git config names.
-fn leads_from(folder: &Path) -> Vec<PathBuf> {
-    let (git, mut leads) = (folder.join(".git"), Vec::new());
-    let mut protected: Vec<_> = LISTED.iter().map(|name| folder.join(name)).collect();
-    if let Ok(config) = disk::read_text(&git.join("config"), LARGEST_GIT_CONFIG) {
-        for (is_hooks, path) in names::paths_in_git_config(&config) {
-            leads.extend(match path.strip_prefix("~/") {
-                Some(rest) => std::env::home_dir().map(|home| home.join(rest)),
-                None => Some(if is_hooks { folder } else { &git }.join(path)),
-            });
-        }
-        protected.extend([git.join("config"), git.join("hooks")]);
-        protected.extend(leads.iter().cloned());
-    }
-    for path in protected {
-        let Ok(found) = path.symlink_metadata() else {
-            continue;
-        };
-        let entries = fs::read_dir(&path).into_iter().flatten().flatten();
-        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-        leads.extend(links.map(|entry| entry.path()));
-        leads.extend(found.is_symlink().then_some(path));
-    }
-    leads
 }

@@ -1,0 +1,3 @@
+//! Plugins that are programs.
+
+pub mod sandbox;
