@@ -83,10 +83,10 @@ impl Granted {
         let mut leads: Vec<_> = protected::moved_configs().collect();
         let mut folders = vec![top.to_owned()];
         while let Some(folder) = folders.pop() {
-            let Ok(entries) = folder
-                .read_dir()
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            else {
+            // Through `.`, since a folder that can be listed but not entered also hides its files.
+            let listing = folder.join(".").read_dir();
+            let Ok(entries) = listing.and_then(Iterator::collect::<Result<Vec<_>, _>>) else {
+                ensure!(folder != top, "cannot look into {}", top.display());
                 // Its owner could open it up again, once the search has passed it by.
                 found.push(folder);
                 continue;
@@ -130,11 +130,12 @@ impl Granted {
         for real in found.iter().map(|path| disk::resolve(path).target) {
             let is_named = tops.contains_key(&real);
             if real.starts_with(top) && !is_named && real.exists() && self.is_writable(&real) {
-                let inside = self.rules.iter_mut().filter(|(path, _)| {
-                    let top_of = path.ancestors().find(|it| tops.contains_key(*it));
-                    path.starts_with(&real) && top_of.is_some_and(|it| real.starts_with(it))
-                });
-                inside.for_each(|(_, writable)| *writable = false);
+                // The folders that were only to be kept in place must not open it up again.
+                let from = self.rules.range_mut::<PathBuf, _>(&real..);
+                for (path, writable) in from.take_while(|(path, _)| path.starts_with(&real)) {
+                    let mut between = path.ancestors().take_while(|it| *it != real);
+                    *writable &= between.any(|it| tops.contains_key(it));
+                }
                 self.rules.insert(real, false);
             }
         }
@@ -151,7 +152,9 @@ fn look_up(mount: &Mount, launch: &Launch) -> Result<Option<Grant>> {
     if let Some(reason) = (launch.grants).forbids(&real.target, mount.writable, !is_file) {
         bail!("{name} cannot be granted: {reason}");
     }
-    if is_per_caller && !real.target.exists() {
+    // To pass over a read grant would leave it to the write grant around it.
+    let exists = real.target.try_exists();
+    if !exists.with_context(|| format!("cannot look at {name}"))? && is_per_caller {
         disk::make_private_folder(&real.target).with_context(|| format!("cannot make {name}"))?;
     }
     Ok((is_file || real.target.is_dir()).then_some(Grant { mount, real }))

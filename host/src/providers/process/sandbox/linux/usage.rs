@@ -3,6 +3,7 @@
 //! A cgroup would be exact, but few users may make one. A limit on address space breaks Node and
 //! Java, and holds for one process only.
 
+use std::cell::Cell;
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -20,6 +21,9 @@ const RESIDENT: [&str; 3] = ["RssAnon", "RssShmem", "VmSwap"];
 /// Fields of `smaps_rollup`, which share such a page out but are slow to read.
 const PROPORTIONAL: [&str; 3] = ["Pss_Anon", "Pss_Shmem", "SwapPss"];
 
+/// A sum over processes can count a page twice, if one of them starts or ends meanwhile.
+const COUNTS_TO_CONFIRM: u8 = 3;
+
 pub struct Usage {
     /// The sandbox's own `/proc`, which lists only its processes.
     processes: Dir,
@@ -28,6 +32,8 @@ pub struct Usage {
     /// Its folders that are kept in memory.
     scratch: [OwnedFd; 2],
     memory: u64,
+    /// How many counts in a row have found it over that.
+    counts_over: Cell<u8>,
 }
 
 impl Usage {
@@ -40,6 +46,7 @@ impl Usage {
             helper,
             scratch,
             memory,
+            counts_over: Cell::new(0),
         })
     }
 
@@ -82,13 +89,18 @@ impl Usage {
         let is_over = |bytes: u64| fixed + bytes > self.memory;
         let share = |(bytes, folder): &(u64, String)| {
             let rollup = self.read(&format!("{folder}/smaps_rollup"));
-            rollup
-                .and_then(|it| sum(&it, &PROPORTIONAL))
-                .unwrap_or(*bytes)
+            let share = rollup.and_then(|it| sum(&it, &PROPORTIONAL));
+            share.unwrap_or(*bytes)
         };
-        let passed = is_over(resident.iter().map(|(bytes, _)| bytes).sum())
-            && is_over(resident.iter().map(share).sum());
-        passed.then_some(Ending::Memory(self.memory))
+        let sizes = || resident.iter().map(|(bytes, _)| *bytes);
+        let is_one_over = is_over(sizes().max().unwrap_or(0));
+        let are_all_over = || is_over(sizes().sum()) && is_over(resident.iter().map(share).sum());
+        let counts = match is_one_over || are_all_over() {
+            true => self.counts_over.get() + 1,
+            false => 0,
+        };
+        self.counts_over.set(counts);
+        (is_one_over || counts >= COUNTS_TO_CONFIRM).then_some(Ending::Memory(self.memory))
     }
 
     fn numbers_in(&self, folder: &str) -> impl Iterator<Item = String> + use<> {
