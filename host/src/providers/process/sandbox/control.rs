@@ -22,7 +22,7 @@ pub enum Order {
     Confined {
         /// A folder that it must not be able to open.
         hidden: Identity,
-        /// A port on the host's loopback that it must not reach.
+        /// A UDP port on the host's loopback that it must not reach.
         port: Option<u16>,
         setup: super::system::Setup,
     },

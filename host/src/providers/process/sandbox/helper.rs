@@ -1,11 +1,12 @@
 //! `toolcrib supervise`: the first process in a sandbox, and the parent of its program.
 
 use std::fs::File;
-use std::io::Read;
-use std::net::{Ipv4Addr, TcpStream};
+use std::io::{ErrorKind, Read};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
@@ -13,6 +14,9 @@ use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::control::{self, Order, Program, Report};
 use super::system;
+
+/// The kernel refuses a datagram on the loopback before `send` returns.
+const REFUSAL_WAIT: Duration = Duration::from_secs(1);
 
 /// `control` is the inherited descriptor of a socket to the host. Nothing else may own it.
 pub fn run(control: RawFd) -> Result<ExitCode> {
@@ -80,10 +84,16 @@ fn supervise(control: &UnixStream) -> Result<Report> {
     }
 }
 
+/// The host never answers, so anything but a prompt refusal means that the datagram arrived.
 fn reaches(port: u16) -> bool {
-    // A socket that happens to get this very port connects to itself.
-    TcpStream::connect((Ipv4Addr::LOCALHOST, port))
-        .is_ok_and(|stream| stream.local_addr().is_ok_and(|own| own.port() != port))
+    let send = || {
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        socket.set_read_timeout(Some(REFUSAL_WAIT))?;
+        socket.connect((Ipv4Addr::LOCALHOST, port))?;
+        socket.send(&[0])?;
+        socket.recv(&mut [0])
+    };
+    send().is_err_and(|error| matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut))
 }
 
 /// Also those that toolcrib's own parent left open.

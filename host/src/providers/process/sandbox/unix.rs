@@ -3,7 +3,7 @@
 //! That thread lasts as long as the helper does: Linux ties a death signal to the parent thread.
 
 use std::io::{self, Read};
-use std::net::{Ipv4Addr, Shutdown, TcpListener};
+use std::net::{Ipv4Addr, Shutdown, UdpSocket};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -135,13 +135,13 @@ impl Helper {
         disk::make_private_folder(&launch.data)
             .with_context(|| format!("cannot make {}", launch.data.display()))?;
         let has_own_network = launch.confined && !matches!(launch.network, Network::Shared);
-        let unreachable = has_own_network.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+        let unreachable = has_own_network.then(|| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)));
         let unreachable = unreachable.transpose().context("cannot test the sandbox")?;
 
         let (mut command, order, program, sandbox) = if launch.confined {
             let mut prepared = Sandbox::prepare(launch, helper)?;
             prepared.command.env_clear();
-            let address = unreachable.as_ref().map(TcpListener::local_addr);
+            let address = unreachable.as_ref().map(UdpSocket::local_addr);
             let order = Order::Confined {
                 hidden: Identity::new(&launch.home.root, &launch.home.root.metadata()?),
                 port: address.transpose()?.map(|address| address.port()),
