@@ -15,13 +15,12 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, Wai
 use serde::{Deserialize, Serialize};
 
 use super::super::MOST_THREADS;
-use super::super::control::Identity;
+use super::mounts::Expected;
 use super::seccomp;
 
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    /// What each mount must hold, and whether it may be writable.
-    pub mounts: Vec<(Identity, bool)>,
+    pub mounts: Expected,
     /// How many ports the host listens on.
     pub listeners: usize,
 }

@@ -64,6 +64,9 @@ enum Entry {
     Devices,
 }
 
+/// What each bind must hold, and whether it may be writable.
+pub type Expected = Vec<(Identity, bool)>;
+
 /// By the path inside. A folder sorts before what is in it.
 pub struct Mounts(BTreeMap<PathBuf, Entry>);
 
@@ -211,10 +214,7 @@ impl Mounts {
     }
 
     /// Returns the descriptors that the arguments name, and what the helper must find at each bind.
-    pub fn add_to(
-        mut self,
-        command: &mut Command,
-    ) -> Result<(Vec<OwnedFd>, Vec<(Identity, bool)>)> {
+    pub fn add_to(mut self, command: &mut Command) -> Result<(Vec<OwnedFd>, Expected)> {
         self.close_branches();
         let (mut texts, mut expected) = (Vec::new(), Vec::new());
         for (place, entry) in self.0.iter().skip(1) {
