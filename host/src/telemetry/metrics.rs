@@ -28,6 +28,7 @@ struct Metrics {
     fuel: Family<Plugin, Counter>,
     memory: Family<Plugin, Histogram>,
     queue: Family<Plugin, Gauge>,
+    breakers: Family<Plugin, Gauge>,
     reloads: Family<Names, Counter>,
     responses: Family<[(&'static str, u16); 1], Counter>,
     connections: Gauge,
@@ -72,6 +73,12 @@ impl Metrics {
                 all,
                 "queued_calls",
                 "Calls that wait for their turn",
+                Family::default(),
+            ),
+            breakers: add(
+                all,
+                "breaker_open",
+                "1 while a plugin's other side is taken to be down",
                 Family::default(),
             ),
             reloads: add(all, "reloads", "Loads of plugin files", Family::default()),
@@ -142,6 +149,13 @@ pub fn queue_changed(plugin: &str, by: i64) {
     if let Some(metrics) = METRICS.get() {
         let labels = [("plugin", plugin.to_owned())];
         metrics.queue.get_or_create(&labels).inc_by(by);
+    }
+}
+
+pub fn breaker_changed(plugin: &str, is_open: bool) {
+    if let Some(metrics) = METRICS.get() {
+        let labels = [("plugin", plugin.to_owned())];
+        metrics.breakers.get_or_create(&labels).set(is_open.into());
     }
 }
 
