@@ -172,6 +172,7 @@ impl<'a> Call<'a> {
                 usage: self.usage.clone(),
                 progress_rate: Default::default(),
                 read_only,
+                is_listing: self.method == "resources/list",
                 turn,
             };
             if let Some(preparing) = runner.prepare(&call) {

@@ -188,6 +188,7 @@ fn check_named_tools(description: &Description, settings: &Settings) -> Result<(
             .iter()
             .map(|tool| tool.name.as_str())
             .chain(left_out)
+            .chain(description.other_tool_names.iter().map(String::as_str))
     };
     for (key, names) in [("hide", &settings.hide[..]), ("confirm", confirmed)] {
         for name in names {

@@ -11,6 +11,7 @@ use super::plugin::Plugin;
 use super::snapshot::scheme_of;
 use super::{Catalog, Request, RequestError};
 use crate::model::{Body, Page, ResourceContents};
+use crate::policy::Caller;
 use crate::policy::text::clipped;
 
 /// A page ends after the plugin that fills it.
@@ -121,6 +122,13 @@ impl Catalog {
             clipped(&failure, 2000)
         ));
         None
+    }
+
+    /// Tells the resource's plugin that the caller wants to hear of changes to it.
+    pub fn subscribe(&self, uri: &str, caller: &Caller) {
+        if let Some(plugin) = self.snapshot().owner(uri, caller) {
+            plugin.runner.subscribe(caller, uri);
+        }
     }
 
     pub async fn read_resource(

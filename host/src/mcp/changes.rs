@@ -45,6 +45,14 @@ pub fn check_filter(filter: &SubscriptionFilter) -> Result<(), ErrorData> {
     check_limits(uris.len(), uris.iter())
 }
 
+/// A mounted or remote server reports only the resources that it is asked to.
+pub async fn tell_plugins(server: &Server, caller: &Caller, uris: &[String]) {
+    for uri in uris {
+        server.ready().await;
+        server.catalog.subscribe(uri, caller);
+    }
+}
+
 /// The resources that a client follows.
 #[derive(Default)]
 pub struct Subscriptions(Mutex<BTreeSet<String>>);

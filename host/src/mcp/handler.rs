@@ -368,7 +368,9 @@ impl ServerHandler for Handler {
 
     /// Any URI is taken, since its plugin may arrive later.
     async fn subscribe(&self, params: SubscribeRequestParams, _: Context) -> Reply<()> {
-        self.session.subscriptions.add(params.uri)
+        self.session.subscriptions.add(params.uri.clone())?;
+        changes::tell_plugins(self.server(), &self.origin.caller, &[params.uri]).await;
+        Ok(())
     }
 
     async fn unsubscribe(&self, params: UnsubscribeRequestParams, _: Context) -> Reply<()> {

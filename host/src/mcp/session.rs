@@ -238,6 +238,12 @@ impl Session {
                 changes::check_filter(&listen.params.notifications)?;
                 // Before rmcp acknowledges, so that nothing after the acknowledgement is missed.
                 events = Some(self.server.catalog.events());
+                let uris = listen
+                    .params
+                    .notifications
+                    .resource_subscriptions
+                    .as_deref();
+                changes::tell_plugins(&self.server, &origin.caller, uris.unwrap_or_default()).await;
                 context.peer = _relay
                     .insert(peer::relay(origin.outlet.clone()))
                     .peer()

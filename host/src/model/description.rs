@@ -24,6 +24,9 @@ pub struct Description {
     pub resources: Resources,
     /// What cannot be served, with the reason.
     pub left_out: Vec<(String, String)>,
+    /// Tools that it may offer at other times. `hide` and `confirm` may name them too.
+    #[serde(default)]
+    pub other_tool_names: Vec<String>,
     /// Of its file, if it has one.
     pub size: u64,
     pub imports: Vec<String>,

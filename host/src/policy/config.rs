@@ -118,7 +118,19 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
 fn plugin_tables<'de, D: Deserializer<'de>>(
     from: D,
 ) -> Result<BTreeMap<String, PluginConfig>, D::Error> {
-    parse::table(from, |key| {
+    #[derive(Deserialize)]
+    #[serde(try_from = "PluginConfig")]
+    struct Checked(PluginConfig);
+
+    impl TryFrom<PluginConfig> for Checked {
+        type Error = String;
+
+        fn try_from(table: PluginConfig) -> Result<Self, String> {
+            table.check_kind().map(|()| Self(table))
+        }
+    }
+
+    let tables: BTreeMap<String, Checked> = parse::table(from, |key| {
         let name = names::normalised(key.strip_suffix(".wasm").unwrap_or(key))?;
         if name == key {
             Ok(())
@@ -127,5 +139,7 @@ fn plugin_tables<'de, D: Deserializer<'de>>(
                 "no plugin can have this name; write [plugins.{name}]"
             ))
         }
-    })
+    })?;
+    let unwrapped = tables.into_iter().map(|(name, table)| (name, table.0));
+    Ok(unwrapped.collect())
 }

@@ -28,6 +28,8 @@ pub struct Limits {
     pub concurrency: u32,
     /// Calls of one plugin that may wait for their turn.
     pub queue: u32,
+    /// How long a server's process or connection outlasts its last request.
+    pub idle: Duration,
 }
 
 impl Default for Limits {
@@ -45,6 +47,7 @@ impl Default for Limits {
             body: 64 << 20,
             concurrency: 32,
             queue: 1024,
+            idle: Duration::from_secs(30 * 60),
         }
     }
 }
@@ -55,7 +58,7 @@ impl Default for Limits {
 pub struct LimitsConfig {
     /// Roughly the WebAssembly instructions in one call. Default 100_000_000_000.
     pub fuel: Option<NonZeroU64>,
-    /// All of an instance's memories and tables together. Default 256MiB.
+    /// All of an instance's memories and tables together. Default 256MiB; for a process, 1GiB.
     pub memory: Option<Size>,
     /// How long one call may take. Default 30s.
     pub timeout: Option<Time>,
@@ -77,6 +80,8 @@ pub struct LimitsConfig {
     pub concurrency: Option<NonZeroU32>,
     /// Calls of one plugin that may wait for their turn. Default 1024.
     pub queue: Option<u32>,
+    /// How long a mounted or remote server stays connected with no request. Default 30m.
+    pub idle: Option<Time>,
 }
 
 impl LimitsConfig {
@@ -96,6 +101,7 @@ impl LimitsConfig {
             body: self.body.map_or(base.body, |size| size.0),
             concurrency: self.concurrency.map_or(base.concurrency, NonZeroU32::get),
             queue: self.queue.unwrap_or(base.queue),
+            idle: self.idle.map_or(base.idle, |time| time.0),
         }
     }
 }

@@ -14,6 +14,14 @@ use super::{ConfigPath, Confirm, Instance, LimitsConfig, Origin, Placement, Sour
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct PluginConfig {
+    /// An MCP server that `toolcrib add` has installed: `npm:NAME@VERSION` or `pypi:NAME@VERSION`.
+    pub package: Option<String>,
+    /// A program that speaks MCP on stdio: a name on the `PATH`, or a full path.
+    pub command: Option<String>,
+    /// The arguments of the package or the command.
+    pub args: Vec<String>,
+    /// With false, the package or the command runs with all of your rights. Default true.
+    pub sandbox: Option<bool>,
     /// Whether the plugin is served. Default true.
     pub enabled: Option<bool>,
     /// The grants and `/data` are only for the file with this digest.

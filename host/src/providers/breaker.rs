@@ -165,6 +165,12 @@ impl Breaker {
         }
     }
 
+    /// Whether a request would be refused just now.
+    pub fn is_open(&self) -> bool {
+        let state = self.state.lock();
+        (state.open.as_ref()).is_some_and(|open| open.is_probing || Instant::now() < open.until)
+    }
+
     fn admit(&self) -> Reply<Request<'_>> {
         let mut state = self.state.lock();
         if let Some(open) = &mut state.open {

@@ -31,6 +31,8 @@ pub struct CallContext {
     pub caller: Arc<Caller>,
     /// The tool says that it is read-only, or the request is not for a tool.
     pub read_only: bool,
+    /// The request is `resources/list`, which clients make unasked.
+    pub is_listing: bool,
     pub traceparent: Option<String>,
     /// From the round before, if that ended in `InputRequired`.
     pub answers: Vec<Answer>,
@@ -48,6 +50,7 @@ impl CallContext {
         Self {
             caller,
             read_only: true,
+            is_listing: false,
             traceparent,
             answers,
             state,

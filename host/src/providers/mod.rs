@@ -4,7 +4,9 @@
 //! A [`Runner`] answers that version's requests under one set of settings.
 
 mod backoff;
+pub mod breaker;
 mod call;
+pub mod client;
 pub mod memory;
 pub mod native;
 mod plugin;
@@ -32,11 +34,26 @@ use crate::model::{
     Completion, CompletionQuery, Description, Failure, Page, PromptResult, ResourceContents,
     ToolResult,
 };
-use crate::policy::{Caller, Config};
+use crate::policy::{Caller, Config, Kind, PluginConfig};
 
 /// Every kind of plugin that toolcrib serves.
 pub fn sources(host: &Arc<Host>, config: &Config) -> anyhow::Result<Vec<Box<dyn Source>>> {
-    Ok(vec![Box::new(wasm::Folder::new(host, config)?)])
+    Ok(vec![
+        Box::new(wasm::Folder::new(host, config)?),
+        Box::new(client::Servers::new(host)),
+    ])
+}
+
+/// Every kind of MCP server that a table can define.
+fn connector(
+    host: &Arc<Host>,
+    _name: &str,
+    table: &PluginConfig,
+) -> Option<Box<dyn client::Connector>> {
+    match table.kind() {
+        Kind::Process(config) => Some(Box::new(process::Process::new(host, config))),
+        _ => None,
+    }
 }
 
 /// What the program that runs the catalog supplies.
@@ -172,6 +189,9 @@ pub trait Runner: Send + Sync {
     fn prepare<'a>(&'a self, _: &'a CallContext) -> Option<BoxFuture<'a, Reply<()>>> {
         None
     }
+
+    /// A client of `caller` has begun to follow this resource. It must not block.
+    fn subscribe(&self, _: &Caller, _uri: &str) {}
 
     /// `name` is the plugin's own, and `arguments` have passed the tool's schema.
     async fn call_tool(&self, name: &str, arguments: &Json, call: CallContext)

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::protected;
 use crate::home::{Home, PluginFile, disk};
 use crate::policy::{
-    Config, Credential, CredentialConfig, Grants, Mount, Origin, Placement, PluginConfig, Secret,
-    Settings, Source, paths,
+    Config, Credential, CredentialConfig, Grants, Kind, Mount, Origin, Placement, PluginConfig,
+    Secret, Settings, Source, paths,
 };
 
 const LARGEST_VALUE: u64 = 1 << 20;
@@ -27,11 +27,12 @@ impl Resolver<'_> {
     pub fn settings(&self, file: PluginFile<'_>) -> Result<Settings> {
         let unlisted = PluginConfig::default();
         let table = self.config.plugins.get(file.name).unwrap_or(&unlisted);
+        let kind = table.kind();
         let is_foreign = || {
-            *self
-                .is_foreign
-                .get_or_init(|| self.home.has_foreign_plugins())
+            let look = || self.home.has_foreign_plugins();
+            kind == Kind::Wasm && *self.is_foreign.get_or_init(look)
         };
+        let default_limits = self.config.limits.over(&kind.default_limits());
         // Restrictions apply to any file of this name, whatever the pin says.
         let mut settings = Settings {
             name: file.name.into(),
@@ -41,7 +42,7 @@ impl Resolver<'_> {
             hide: table.hide.clone(),
             confirm: table.confirm.clone(),
             instance: table.instance,
-            limits: table.limits.over(&self.config.default_limits()),
+            limits: table.limits.over(&default_limits),
             ..Settings::default()
         };
         let own_data = self.home.data_folder(file.name);

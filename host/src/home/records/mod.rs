@@ -3,4 +3,5 @@
 pub mod outages;
 pub mod pins;
 pub mod secrets;
+pub mod servers;
 pub mod tokens;

@@ -14,6 +14,8 @@ pub struct Child {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
+    /// Of the first process in the tree.
+    pub(super) pid: Option<u32>,
     pub(super) kill: Box<dyn Fn() + Send + Sync>,
     pub(super) ending: watch::Receiver<Option<Ending>>,
 }
@@ -33,6 +35,11 @@ impl Child {
     /// Starts to kill the whole tree.
     pub fn kill(&self) {
         (self.kill)();
+    }
+
+    /// What the whole tree has used so far, where the system says.
+    pub fn cpu_time(&self) -> Option<std::time::Duration> {
+        super::cpu::time_of_tree(self.pid?)
     }
 
     /// Resolves once the program has ended, which ends its descendants. The future borrows nothing.

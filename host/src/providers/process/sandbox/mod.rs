@@ -5,6 +5,7 @@
 //! the control socket or dies. The program's stdio leads straight to the host.
 
 mod child;
+mod cpu;
 mod program;
 
 #[cfg(unix)]
@@ -126,6 +127,17 @@ impl Launch {
 /// leaks. Dropping the future leaves nothing running.
 pub async fn spawn(launch: Launch, environment: &Environment) -> Result<Child> {
     family::spawn(launch, environment).await
+}
+
+/// The real paths that a confined program sees with no grant: its runtime's and the system's.
+pub fn shown_paths(launch: &Launch) -> Vec<PathBuf> {
+    let paths = launch.read_only.iter().cloned();
+    #[cfg(unix)]
+    let paths = paths.chain(runtime::Runtime::of(launch).unwrap_or_default().paths);
+    #[cfg(target_os = "linux")]
+    let paths = paths.chain(linux::system_paths());
+    let real = |path: PathBuf| crate::home::disk::resolve(&path).target;
+    paths.map(real).collect()
 }
 
 /// Sets up a sandbox and tests it, with no program. The error's `hint:` lines give the fix.

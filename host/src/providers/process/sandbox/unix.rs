@@ -51,6 +51,7 @@ pub async fn spawn(launch: Launch, environment: &Environment) -> Result<Child> {
         stdin: None,
         stdout: None,
         stderr: None,
+        pid: None,
         kill: Box::new(move || drop(closer.shutdown(Shutdown::Both))),
         ending,
     };
@@ -67,7 +68,7 @@ pub async fn spawn(launch: Launch, environment: &Environment) -> Result<Child> {
                 let process = &mut helper.process;
                 let (stdin, stdout) = (process.stdin.take(), process.stdout.take());
                 started
-                    .send(Ok((stdin, stdout, process.stderr.take())))
+                    .send(Ok((stdin, stdout, process.stderr.take(), process.id())))
                     .ok();
                 let ending = helper.watch();
                 drop(helper);
@@ -77,7 +78,8 @@ pub async fn spawn(launch: Launch, environment: &Environment) -> Result<Child> {
     };
     let thread = std::thread::Builder::new().name("toolcrib-sandbox".into());
     thread.spawn(run).context("cannot start a thread")?;
-    let (stdin, stdout, stderr) = start.await??;
+    let (stdin, stdout, stderr, pid) = start.await??;
+    child.pid = Some(pid);
     child.stdin = stdin.map(ChildStdin::from_std).transpose()?;
     child.stdout = stdout.map(ChildStdout::from_std).transpose()?;
     child.stderr = stderr.map(ChildStderr::from_std).transpose()?;

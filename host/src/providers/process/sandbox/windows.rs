@@ -34,6 +34,7 @@ pub async fn spawn(launch: Launch, _: &Environment) -> Result<Child> {
         stdin: process.stdin.take(),
         stdout: process.stdout.take(),
         stderr: process.stderr.take(),
+        pid: process.id(),
         kill: Box::new(move || kill.cancel()),
         ending,
     };

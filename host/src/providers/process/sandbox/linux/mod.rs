@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 
 pub use self::inside::{Setup, adopt_orphans, end_descendants, send_descriptors};
 use self::mounts::Mounts;
+pub use self::mounts::system_paths;
 use self::usage::Usage;
 use super::control::{Identity, Program, Variables};
 use super::grants::Granted;

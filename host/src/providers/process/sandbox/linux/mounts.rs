@@ -267,7 +267,7 @@ impl Mounts {
     }
 }
 
-fn system_paths() -> Vec<PathBuf> {
+pub fn system_paths() -> Vec<PathBuf> {
     let in_prefix = |prefix| SYSTEM_PARTS.map(|part| Path::new(prefix).join(part));
     let mut paths = ["/", "/usr", "/usr/local"].map(in_prefix).concat();
     paths.extend(SYSTEM_FILES.map(PathBuf::from));
