@@ -7,12 +7,12 @@ use clap::ValueEnum;
 
 use super::Severity::{self, Fault, Warning};
 use super::clients::{Client, ServerEntry};
-use super::status::PluginStatus;
+use super::status::{PluginStatus, UNCONFINED};
 use super::{Action, Admin, Finding, Hint, Load, grant, secret};
 use crate::home::config::edit::Grant;
 use crate::home::{self, Home, disk, system};
 use crate::policy::text::one_line;
-use crate::policy::{Config, PluginConfig, Source, names};
+use crate::policy::{Config, Kind, PluginConfig, Source, names};
 
 impl Admin {
     /// `starts_server` says whether toolcrib serves when it is run with these arguments.
@@ -144,13 +144,19 @@ impl Doctor<'_> {
         let (name, config) = (&report.name, self.admin.home.config.display());
         if let Some(error) = &report.error {
             let fix = match report.description {
-                Some(_) => format!("mend that, or [plugins.{name}] in {config}"),
-                None => format!("replace or delete {}", report.path.display()),
+                None if table.kind() == Kind::Wasm => {
+                    format!("replace or delete {}", report.path.display())
+                }
+                _ => format!("mend that, or [plugins.{name}] in {config}"),
             };
             self.add(Fault, format!("{name}: {error}"), fix);
         }
         if table.enabled == Some(false) {
             return;
+        }
+        if plugin.is_sandboxed() == Some(false) {
+            let fix = "remove that line, and grant what it needs";
+            self.add(Warning, format!("{name}: {UNCONFINED}"), fix);
         }
         self.findings.extend(self.admin.hidden_in_cursor(report));
         if let Some(why) = plugin.withheld() {

@@ -19,6 +19,8 @@ pub struct GrantPlan {
     pub earlier_pin: Option<Pin>,
     /// If there is one, the plan needs consent.
     pub takeover: Option<Takeover>,
+    /// An MCP server has no file to pin. [`Admin::plan_review`] is for its tools.
+    pub is_server: bool,
 }
 
 pub struct RevokePlan {
@@ -36,6 +38,17 @@ impl Admin {
         expected: Option<&Pin>,
     ) -> Result<GrantPlan> {
         let config = self.home.read_config()?;
+        if plugin_table(&config, name).kind().is_server() {
+            ensure!(!any_version, "--any-version is only for a .wasm file");
+            return Ok(GrantPlan {
+                name: name.into(),
+                grants,
+                pin: None,
+                earlier_pin: None,
+                takeover: None,
+                is_server: true,
+            });
+        }
         let summary = match self.plugin_file(name)? {
             Some(file) => Some(self.summary_of(&config, &file)?),
             None if any_version && expected.is_none() => None,
@@ -58,6 +71,7 @@ impl Admin {
             pin: summary.filter(|_| !any_version),
             earlier_pin: table.sha256,
             takeover,
+            is_server: false,
         })
     }
 

@@ -17,6 +17,7 @@ pub mod grant;
 pub mod pin;
 mod registry;
 pub mod remove;
+pub mod review;
 pub mod secret;
 pub mod source;
 pub mod status;

@@ -63,7 +63,7 @@ impl RemovePlan {
             edit.save()?;
         }
         if self.removes_pin_record {
-            disk::found(fs::remove_file(home.summary_file(name)))?;
+            home.forget_server(name)?;
         }
         // Only now, so that a config that cannot be saved leaves no grants for a later namesake.
         let delete =

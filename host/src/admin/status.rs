@@ -11,7 +11,11 @@ use crate::catalog::Report;
 use crate::home::config::edit::plugin_table;
 use crate::home::{self, PluginFile};
 use crate::model::Listed;
-use crate::policy::{Need, PluginConfig, Settings};
+use crate::policy::{Kind, Need, PluginConfig, Settings, Source};
+
+/// Worded to follow the plugin's name.
+pub const UNCONFINED: &str = "runs with all of your rights, since its table has `sandbox = false`: \
+    its grants do not bound it, and no credential is added to its requests";
 
 /// How one plugin stands.
 pub struct PluginStatus {
@@ -76,6 +80,25 @@ impl PluginStatus {
     /// Why its grants do not apply to its file, if they do not.
     pub fn withheld(&self) -> Option<&str> {
         self.report.settings.as_ref()?.withheld.as_deref()
+    }
+
+    /// Whether it runs in a sandbox. None unless it is a process.
+    pub fn is_sandboxed(&self) -> Option<bool> {
+        match self.table.kind() {
+            Kind::Process(process) => Some(process.is_sandboxed),
+            _ => None,
+        }
+    }
+
+    /// The variables of a process whose values are kept out of the config, as secrets are.
+    pub fn visible_secrets(&self) -> Vec<&str> {
+        let variables = self
+            .table
+            .env
+            .iter()
+            .filter(|_| self.is_sandboxed().is_some());
+        let secrets = variables.filter(|(_, source)| !matches!(source, Source::Text(_)));
+        secrets.map(|(name, _)| name.as_str()).collect()
     }
 
     /// Its share of the JSON of `tools/list`.

@@ -13,7 +13,8 @@ use crate::policy::net::NetGrant;
 #[derive(clap::Args)]
 #[command(after_help = "\
 The grants are pinned to the plugin's file. If that has changed since an earlier grant, this shows
-how, and goes on only if you agree on a terminal or give the new digest with --accept.
+how, and goes on only if you agree on a terminal or give the new digest with --accept. An MCP server
+is started once, and its new or changed tools are shown and accepted in the same way.
 
 Examples:
   toolcrib grant files --read ~/notes --write ~/scratch
@@ -79,12 +80,47 @@ pub fn run(args: Args, admin: &Admin) -> Result<()> {
         say!("{name}: {verb} {grant}");
     }
     match plan.pin.map(|version| Pin(version.sha256)) {
+        None if plan.is_server => {}
         None => outln!("{name}: not pinned; any file under this name gets its grants"),
         pin if pin == plan.earlier_pin && !plan.grants.is_empty() => {}
         Some(Pin(digest)) => outln!("{name}: pinned to sha256 {digest:.12}"),
     }
     for path in plan.grants.iter().filter_map(grant::missing_path) {
         term::warning(format!("{path} does not exist"));
+    }
+    let is_only_review = plan.grants.is_empty() || args.accept.is_some();
+    match review_tools(admin, name, args.accept.as_ref(), is_only_review) {
+        // The grants stand, and the server may need more of them before it can start.
+        Err(error) if !is_only_review => term::warning(format!("{error:#}")),
+        reviewed => reviewed?,
+    }
+    Ok(())
+}
+
+/// Shows how a server's tools have changed, and pins them if the operator agrees.
+fn review_tools(
+    admin: &Admin,
+    name: &str,
+    accepted: Option<&Pin>,
+    is_asked_for: bool,
+) -> Result<()> {
+    let plan = term::with_spinner("starting it", || admin.plan_review(name, accepted))?;
+    let Some(plan) = plan else { return Ok(()) };
+    if !plan.changes.is_empty() {
+        outln!("{name} has changed its tools:");
+        plan.changes.iter().for_each(|line| say!("  {line}"));
+    }
+    let has_consent = !plan.needs_consent
+        || accepted.is_some()
+        || term::is_interactive() && term::confirm("Serve these definitions?")?;
+    plan.apply(admin, has_consent)?;
+    ensure!(
+        has_consent,
+        "what is new or changed stays held back. If you trust it, accept it.\nhint: {}",
+        (admin.home.hints()).command(&["grant", name, "--accept", &plan.digest])
+    );
+    if is_asked_for || !plan.changes.is_empty() {
+        outln!("{name}: its tools are pinned to sha256 {:.12}", plan.digest);
     }
     Ok(())
 }

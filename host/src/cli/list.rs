@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::show;
 use super::term::{self, outln};
-use crate::admin::status::PluginStatus;
+use crate::admin::status::{PluginStatus, UNCONFINED};
 use crate::admin::{Action, Admin, Hint};
 use crate::home::config::edit::Grant;
 use crate::model::Listed;
@@ -71,6 +71,11 @@ fn print(admin: &Admin, plugin: &PluginStatus) {
         let title = format!("error in {}", show::file_name(&report.path));
         show::items(&title, error.lines());
     }
+    let unconfined = plugin.is_sandboxed() == Some(false);
+    let seen = plugin.visible_secrets().into_iter();
+    let seen = seen.map(|variable| format!("it can see the secret in {}", one_line(variable)));
+    let unconfined = unconfined.then(|| format!("it {UNCONFINED}"));
+    show::items("warnings", unconfined.into_iter().chain(seen));
     match &report.settings {
         None => return,
         Some(settings) if !settings.enabled => return outln!("  disabled"),
@@ -125,6 +130,8 @@ fn as_json(admin: &Admin, plugin: &PluginStatus) -> Value {
         "schemes": report.schemes,
         "left_out": show::left_out_json(&report.left_out),
         "grants": grants_json(settings.map_or(&Grants::default(), |settings| &settings.grants)),
+        "sandbox": plugin.is_sandboxed(),
+        "visible_secrets": plugin.visible_secrets(),
         "withheld": plugin.withheld(),
         "unmet_needs": needs.collect::<Value>(),
     })

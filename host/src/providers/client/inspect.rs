@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use serde_json::json;
 
 use super::connection::STOP_WAIT;
 use super::handshake::{Broken, Start};
@@ -34,6 +35,29 @@ impl Inspected {
             pinned.description != self.summary.description
                 || !Pins::of(pinned).covers(&Pins::of(&self.summary))
         })
+    }
+
+    /// As [`Summary::changes_since`], but a new tool is shown whole: its schemas hold text too.
+    pub fn changes(&self) -> Vec<String> {
+        let Some(pinned) = &self.pinned else {
+            return Vec::new();
+        };
+        let mut kept = self.summary.clone();
+        let is_new = |name: &String, _: &mut _| !pinned.offers.contains_key(name);
+        let new: Vec<_> = kept.offers.extract_if(.., is_new).collect();
+        let mut lines = kept.changes_since(Some(pinned));
+        for (name, offer) in new {
+            lines.push(format!(
+                "+ {name}: {}",
+                offer.description.as_deref().unwrap_or("(none)")
+            ));
+            let parts = offer
+                .parts
+                .iter()
+                .filter(|(_, part)| !part.is_null() && **part != json!({}));
+            lines.extend(parts.map(|(what, part)| format!("    {what}: {part}")));
+        }
+        lines
     }
 
     /// Pins the tools' definitions, and remembers the description.
@@ -76,7 +100,8 @@ pub async fn inspect(
 
 pub(super) fn settings(home: &Home, config: &Config, name: &str) -> Result<Settings> {
     let (path, digest) = (&home.config, "");
-    home.settings(config, PluginFile { name, path, digest })
+    home.resolver(config)
+        .settings(PluginFile { name, path, digest })
 }
 
 /// The error starts with the plugin's name, and has the hints for what the server was denied.

@@ -59,8 +59,15 @@ impl Output {
         }
     }
 
+    /// Indented, so that none passes for a hint of toolcrib's.
     pub fn last_lines(&self) -> String {
-        let lines = Vec::from_iter(self.state.lock().last_lines.iter().cloned());
+        let lines = Vec::from_iter(
+            self.state
+                .lock()
+                .last_lines
+                .iter()
+                .map(|line| format!("  {line}")),
+        );
         printable(&lines.join("\n")).into_owned()
     }
 
