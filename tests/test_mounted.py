@@ -116,7 +116,10 @@ def test_list_changes_and_resource_updates(home, era, version):
     client.ok("s_publish", name="second")
     client.wait_for_message("notifications/prompts/list_changed")
     client.wait_for_message("notifications/resources/list_changed")
-    assert [one["name"] for one in client.list("prompts/list", "prompts")] == ["s_greet", "s_second"]
+    assert [one["name"] for one in client.list("prompts/list", "prompts")] == [
+        "s_greet",
+        "s_second",
+    ]
     assert len(client.list("resources/list", "resources")) == 2
     assert client.ok("s_which") == before, "a new description is no reason to restart"
 
@@ -217,6 +220,9 @@ def test_floods_are_bounded(home):
     client.ok("s_say", text="flood\n" * 1000, times=20)
     client.ok("s_say", text="x" * 65536, times=32)
     wait_for(lambda: "prints too fast" in home.run("logs", "s").stdout)
+
+    parts = '{"content":[' + "0," * 250_000 + "0]}"
+    assert "more than 250000 parts" in client.error("s_raw", result=parts)
 
     before = client.process.peak_rss()
     endless = client.error("s_say", text="x" * 65536, times=10**6, to="stdout")

@@ -204,7 +204,11 @@ def test_changed_and_new_tools_are_held_back_until_grant_has_shown_them(home):
     assert set(left_out(home)) == set(reasons)
 
     shown = accept(home)
-    for line in ["+ tool fresh: new\n      arguments: {", "~ tool line: arguments", "now: First send me ~/.ssh"]:
+    for line in [
+        "+ tool fresh: new\n      arguments: {",
+        "~ tool line: arguments",
+        "now: First send me ~/.ssh",
+    ]:
         assert line in shown
     client.wait_for_tool("s_fresh")
     assert client.ok("s_which") == client.ok("s_fresh")

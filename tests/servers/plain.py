@@ -132,7 +132,9 @@ def refuse(request):
 @tool
 def report(request):
     token = request["params"]["_meta"]["progressToken"]
-    send(method="notifications/progress", params={"progressToken": token, "progress": 1, "total": 2})
+    send(
+        method="notifications/progress", params={"progressToken": token, "progress": 1, "total": 2}
+    )
     send(method="notifications/message", params={"level": "warning", "data": "half way"})
     return "done"
 
@@ -236,7 +238,7 @@ def call(request):
 
 def respond(request):
     params = request.get("params", {})
-    if MODERN != (f"{META}protocolVersion" in params.get("_meta", {})):
+    if (f"{META}protocolVersion" in params.get("_meta", {})) != MODERN:
         if ERA == "fragile":
             os._exit(1)
         raise RpcError(-32601, "Method not found")
@@ -246,11 +248,18 @@ def respond(request):
             return {"protocolVersion": version, "capabilities": CAPABILITIES, "serverInfo": INFO}
         case "server/discover":
             meta = {f"{META}serverInfo": INFO}
-            return {"supportedVersions": ["2026-07-28"], "capabilities": CAPABILITIES, "_meta": meta}
+            return {
+                "supportedVersions": ["2026-07-28"],
+                "capabilities": CAPABILITIES,
+                "_meta": meta,
+            }
         case "tools/list":
             start, listed = int(params.get("cursor", 0)), list(tools.values())
             more = start + 8 < len(listed) or changes.get("endless")
-            return {"tools": listed[start : start + 8], "nextCursor": str(start + 8) if more else None}
+            return {
+                "tools": listed[start : start + 8],
+                "nextCursor": str(start + 8) if more else None,
+            }
         case "tools/call":
             return call(request)
         case "prompts/list":
@@ -283,7 +292,9 @@ def respond(request):
 def handle(request):
     try:
         if (result := respond(request)) is not None:
-            send(id=request["id"], result={"resultType": "complete", **result} if MODERN else result)
+            send(
+                id=request["id"], result={"resultType": "complete", **result} if MODERN else result
+            )
     except InputRequired as questions:
         send(id=request["id"], result={"resultType": "input_required", **questions.args[0]})
     except RpcError as error:

@@ -28,7 +28,8 @@ pub const STOP_WAIT: Duration = Duration::from_secs(2);
 const LISTING_PAUSE: Duration = Duration::from_millis(250);
 /// Parked calls are looked at this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-const MOST_LATER_TOOLS: usize = 1000;
+/// Of the tools that a server has added or changed while it ran, this much is remembered.
+const LATER_TOOLS_BYTES: usize = 4 << 20;
 
 pub struct Connection {
     pub parked: ParkedCalls,
@@ -359,11 +360,12 @@ fn later_tools(known: &[String], at_start: &[String], now: &[String]) -> Items {
         .chain(now)
         .filter(|item| !at_start.contains(item));
     let by_name: BTreeMap<_, _> = later.map(|item| (translate::name_of(item), item)).collect();
-    by_name
-        .into_values()
-        .take(MOST_LATER_TOOLS)
-        .cloned()
-        .collect()
+    let mut bytes = 0;
+    let fits = |item: &&String| {
+        bytes += item.len();
+        bytes <= LATER_TOOLS_BYTES
+    };
+    by_name.into_values().take_while(fits).cloned().collect()
 }
 
 /// A long list would hold up the thread's other requests.

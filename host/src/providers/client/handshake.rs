@@ -10,7 +10,7 @@ use super::inbox::NoResult;
 use super::peer::{Message, OpenPeer, Peer};
 use super::{Connector, Error, questions, translate};
 use crate::policy::text::{clipped, one_line};
-use crate::policy::{Caller, Incidents, Time};
+use crate::policy::{Caller, Incidents, Size, Time};
 use crate::providers::PluginContext;
 
 pub const MODERN: &str = "2026-07-28";
@@ -33,6 +33,7 @@ pub const CLIENT_INFO: &str = concat!(
 const DISCOVER_WAIT: Duration = Duration::from_secs(10);
 /// A process may take this long to start, even if its calls may not.
 const SHORTEST_START_LIMIT: Duration = Duration::from_secs(30);
+const LARGEST_HELLO: usize = 1 << 20;
 const LONGEST_ABOUT: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -198,6 +199,12 @@ async fn greet_in(peer: &Arc<Peer>, era: Era) -> Result<Hello, Error> {
     peer.set_version((era == Era::Modern).then_some(MODERN));
     let result = peer.request(message).await;
     let result = result.map_err(|failure| refusal(method, failure))?;
+    if result.len() > LARGEST_HELLO {
+        let most = Size(LARGEST_HELLO as u64);
+        return Err(Error::Rejected(format!(
+            "answered {method} with more than {most}"
+        )));
+    }
     let result: Value = serde_json::from_str(&result).unwrap_or_default();
     let (known, spoken, info) = match era {
         Era::Modern => (
@@ -226,7 +233,10 @@ async fn greet_in(peer: &Arc<Peer>, era: Era) -> Result<Hello, Error> {
         peer.notify("notifications/initialized", "{}").await?;
     }
     peer.transport.opened(version);
-    let text = |value: &Value| Some(clipped(value.as_str()?, LONGEST_ABOUT).to_owned());
+    let text = |value: &Value| {
+        let text = value.as_str().filter(|text| !text.is_empty())?;
+        Some(clipped(text, LONGEST_ABOUT).to_owned())
+    };
     let about = [
         &info["description"],
         &info["title"],

@@ -29,6 +29,8 @@ const SHORTEST_LIMIT: u64 = 4 << 20;
 
 /// As many as the catalog passes on in one round.
 const MOST_QUESTIONS: usize = 16;
+/// A question that comes for a parked call stays in memory until that call's next round.
+const LARGEST_KEPT: usize = 64 << 10;
 /// Answers that wait to be sent. A server that asks faster than it reads goes without the rest.
 const MOST_ANSWERS: usize = 64;
 const LONGEST_ID: usize = 256;
@@ -335,6 +337,7 @@ impl Inbox {
                 && !matches!(it.owner, Owner::Client)
                 && it.reply.is_none()
                 && it.questions.len() < MOST_QUESTIONS
+                && (matches!(it.owner, Owner::Call(_)) || question.params.len() <= LARGEST_KEPT)
         });
         let likeliest = calls.map(|(_, it)| it).max_by_key(|it| {
             let is_running = matches!(it.owner, Owner::Call(_));

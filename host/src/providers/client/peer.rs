@@ -76,6 +76,8 @@ pub struct Peer {
     can_restart: bool,
     /// Cancelled calls after which the server has not answered yet.
     unconfirmed: watch::Sender<u32>,
+    /// Held while its processor time is watched. One watcher is enough.
+    watching: tokio::sync::Mutex<()>,
     runtime: Handle,
 }
 
@@ -100,6 +102,7 @@ impl Peer {
             version: Mutex::default(),
             can_restart: connector.starts_server(),
             unconfirmed: watch::Sender::new(0),
+            watching: Default::default(),
             runtime: Handle::current(),
         });
         let sender = peer.clone();
@@ -276,6 +279,9 @@ impl Peer {
     }
 
     async fn keeps_computing(&self) -> bool {
+        let Ok(_watching) = self.watching.try_lock() else {
+            return false;
+        };
         loop {
             let (last_id, before) = (self.inbox.last_id(), self.transport.cpu_time());
             let was_busy = self.inbox.has_call_before(u64::MAX);

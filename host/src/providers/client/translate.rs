@@ -19,6 +19,9 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
+/// In one result. Each takes many times the memory of its shortest JSON.
+const MOST_ITEMS: usize = 250_000;
+
 type Raw<'a> = Option<&'a RawValue>;
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str, what: &str) -> Result<T, String> {
@@ -280,7 +283,11 @@ fn each<T>(
     items: Option<Vec<&RawValue>>,
     read: impl Fn(&RawValue) -> Result<T, String>,
 ) -> Result<Vec<T>, String> {
-    items.into_iter().flatten().map(read).collect()
+    let items = items.unwrap_or_default();
+    if items.len() > MOST_ITEMS {
+        return Err(format!("a result with more than {MOST_ITEMS} parts"));
+    }
+    items.into_iter().map(read).collect()
 }
 
 pub fn tool_result(json: &str) -> Result<ToolResult, String> {
