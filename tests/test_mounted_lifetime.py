@@ -172,10 +172,10 @@ def test_a_server_that_ignores_a_timeout_is_restarted(home, era, tool):
     assert which() != before
 
 
-def test_memory_is_bounded(home):
-    mount(home, limits={"memory": "64MiB"})
+def test_memory_is_bounded_by_default(home):
+    mount(home, limits={"timeout": "2m"})
     client = serve(home)
-    assert "its memory limit is 64MiB" in client.error("s_hog")
+    assert "its memory limit is 1GiB" in client.error("s_hog")
     client.ok("s_echo")
 
 
