@@ -20,7 +20,13 @@ def client(make_module_home):
 
 def test_every_tool_is_described_and_read_only(client):
     tools = client.tools()
-    assert sorted(tools) == ["calc_evaluate", "time_convert", "time_now"]
+    assert sorted(tools) == [
+        "calc_evaluate",
+        "time_add",
+        "time_between",
+        "time_convert",
+        "time_now",
+    ]
     for tool in tools.values():
         assert tool["annotations"]["readOnlyHint"]
         assert tool["description"]

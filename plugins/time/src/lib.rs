@@ -1,17 +1,17 @@
 //! The time, on jiff and its copy of the IANA database.
 
+mod arithmetic;
 mod parse;
 
-use jiff::ZonedDateTime;
-use toolcrib_sdk::data;
+use jiff::{Timestamp, ZonedDateTime};
+use toolcrib_sdk::{Result, data};
 
-/// The current time, and conversion between time zones.
+/// The current time, conversion between time zones, and date arithmetic.
 #[toolcrib_sdk::plugin]
 mod time {
-    use jiff::Timestamp;
     use toolcrib_sdk::{Output, Result};
 
-    use super::{Conversion, Moment, parse};
+    use super::{Conversion, Moment, arithmetic, clock, parse};
 
     /// Get the current date and time.
     #[tool(read_only, open_world = false)]
@@ -20,7 +20,7 @@ mod time {
         timezone: Option<&str>,
     ) -> Result<Moment> {
         Ok(Moment::of(
-            &Timestamp::now().to_zoned_datetime(parse::zone(timezone)?),
+            &clock()?.to_zoned_datetime(parse::zone(timezone)?),
         ))
     }
 
@@ -32,7 +32,7 @@ mod time {
         from: Option<&str>,
         to: Option<&str>,
     ) -> Result<Output> {
-        let source = parse::moment(time, parse::zone(from)?, Timestamp::now())?;
+        let source = parse::moment(time, parse::zone(from)?, clock()?)?;
         let target = source.with_time_zone(parse::zone(to)?);
         let seconds = target.offset().seconds() - source.offset().seconds();
         Output::json(&Conversion {
@@ -41,6 +41,33 @@ mod time {
             hours_ahead: f64::from(seconds) / 3600.0,
         })
     }
+
+    /// Get the time between two dates or times, as in time_add.
+    #[tool(read_only, open_world = false)]
+    fn between(from: &str, to: &str, timezone: Option<&str>) -> Result<Output> {
+        let now = clock()?;
+        let from = parse::point(from, timezone, now)?;
+        let to = parse::point(to, timezone, now)?;
+        Output::json(&arithmetic::between(&from, &to)?)
+    }
+
+    /// Add a duration to a date or time.
+    #[tool(read_only, open_world = false)]
+    fn add(
+        /// `now`, `2026-03-08`, `2026-03-08 14:30` or RFC 3339
+        time: &str,
+        /// `1 month 2 days`, `-90 minutes` or ISO 8601
+        duration: &str,
+        timezone: Option<&str>,
+    ) -> Result<Output> {
+        let start = parse::point(time, timezone, clock()?)?;
+        Output::json(&arithmetic::add(&start, parse::duration(duration)?)?)
+    }
+}
+
+/// Now, in whole seconds.
+fn clock() -> Result<Timestamp> {
+    Ok(Timestamp::from_second(Timestamp::now().as_second())?)
 }
 
 #[data(output)]
@@ -66,7 +93,7 @@ struct Moment {
 impl Moment {
     fn of(time: &ZonedDateTime) -> Self {
         Self {
-            datetime: time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
+            datetime: time.strftime("%Y-%m-%dT%H:%M:%S%.f%:z").to_string(),
             weekday: time.strftime("%A").to_string(),
             timezone: time.strftime("%:Q").to_string(),
             is_dst: time

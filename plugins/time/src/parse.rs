@@ -1,10 +1,9 @@
 //! Times and zones as people type them.
 
-use jiff::Timestamp;
-use jiff::ZonedDateTime;
 use jiff::civil::{Date, DateTime, Time};
-use jiff::fmt::temporal::DateTimeParser;
+use jiff::fmt::temporal::{DateTimeParser, Pieces, PiecesOffset};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
+use jiff::{Span, Timestamp, ZonedDateTime};
 use toolcrib_sdk::{Error, Result, bail};
 
 /// jiff's default one looks for files, if another crate in the build turns that on.
@@ -99,6 +98,48 @@ pub fn moment(text: &str, zone: TimeZone, now: Timestamp) -> Result<ZonedDateTim
             )
         }
     }
+}
+
+/// A date, a time or `now`, in the zone whose calendar is to count: the one named, else its own.
+pub fn point(text: &str, zone_name: Option<&str>, now: Timestamp) -> Result<ZonedDateTime> {
+    let (text, zone) = (text.trim(), zone(zone_name)?);
+    if text.eq_ignore_ascii_case("now") {
+        return Ok(now.to_zoned_datetime(zone));
+    }
+    // jiff would also take the date out of a longer text.
+    if text.len() == "YYYY-MM-DD".len() && text.as_bytes()[4] == b'-' {
+        let midnight = text.parse::<Date>()?.to_datetime(Time::midnight());
+        return Ok(midnight.to_zoned_datetime(zone)?);
+    }
+    let time = moment(text, zone.clone(), now)?;
+    if zone_name.is_some_and(|name| !name.trim().is_empty()) {
+        return Ok(time.with_time_zone(zone));
+    }
+    // In the user's zone a foreign time may be on another date, which would shift a month's end.
+    let pieces = Pieces::parse(text)
+        .ok()
+        .filter(|pieces| pieces.time_zone_annotation().is_none());
+    Ok(match pieces.and_then(|pieces| pieces.offset()) {
+        Some(PiecesOffset::Zulu) => time.with_time_zone(TimeZone::UTC),
+        Some(own) if own.to_numeric_offset() != time.offset() => {
+            time.with_time_zone(TimeZone::fixed(own.to_numeric_offset()))
+        }
+        _ => time,
+    })
+}
+
+pub fn duration(text: &str) -> Result<Span> {
+    let text = text.trim();
+    // jiff takes the comma for a decimal point, and `1,000 hours` for one hour.
+    if (text.as_bytes().windows(3)).any(|it| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9'])) {
+        bail!("the comma in `{text}` has two meanings: write 1500 or 1.5");
+    }
+    text.parse().map_err(|error| {
+        Error::new(format!(
+            "cannot read `{text}` as a duration: write it like `1 month 2 days`, `-1.5 hours` or `P1M2D`, \
+             in lower case words, largest unit first, with whole days and months ({error})"
+        ))
+    })
 }
 
 fn local(text: &str, today: Date) -> Result<DateTime> {
