@@ -62,6 +62,16 @@ def search(request):
     return {"issues": issues, "isLast": not more, **more}
 
 
+def parse(request):
+    """Answers 200 for a faulty query too. A visitor sees no project."""
+    assert request.query["validation"] == "strict"
+    [jql] = request.json()["queries"]
+    if "asignee" in jql or not signed_in(request):
+        return {"queries": [{"query": jql, "errors": ["Field 'asignee' does not exist."]}]}
+    warnings = {"warnings": ["Epic Link is deprecated."]} if "Epic Link" in jql else {}
+    return {"queries": [{"query": jql, "structure": {}, **warnings}]}
+
+
 def comments(request):
     assert request.query["orderBy"] == "-created"
     start, size = int(request.query["startAt"]), int(request.query["maxResults"])
@@ -80,6 +90,7 @@ def routes(site):
     site.requests.clear()
     names = {"customfield_1": "Story points", "customfield_2": "Region", "labels": "Labels"}
     site.route(f"{API}/search/jql", search)
+    site.route(f"{API}/jql/parse", parse)
     site.route(f"{API}/myself", lambda request: {} if signed_in(request) else Reply("", 401))
     site.route(f"{API}/issue/ABC-1", {"key": "ABC-1", "fields": fields(1), "names": names})
     site.route(f"{API}/issue/ABC-1/comment", comments)
@@ -151,6 +162,102 @@ def test_long_comments_come_in_pages_of_32_kb(client, site):
     assert all(len(json.dumps(page, ensure_ascii=False).encode()) < 33_000 for page in pages)
 
 
+def size(page):
+    return len(json.dumps(page, ensure_ascii=False, separators=(",", ":")).encode())
+
+
+def test_a_mistyped_field_is_an_error(client, site):
+    assert "Field 'asignee' does not exist." in client.error("jira_search", jql="asignee = me")
+    assert "warnings" not in structured(client, "search", jql="project = ABC")
+    found = structured(client, "search", jql='"Epic Link" = ABC-1')
+    assert found["issues"] and found["warnings"] == ["Epic Link is deprecated."]
+
+
+def test_a_token_that_may_not_parse_still_searches(client, site):
+    refusal = {"code": 401, "message": "Unauthorized; scope does not match"}
+    site.route(f"{API}/jql/parse", Reply(refusal, 401))
+    found = structured(client, "search", jql="project = ABC")
+    assert found["issues"] and "validate:jql:jira" in found["warnings"][0]
+
+
+def test_a_restricted_comment_says_who_sees_it(client, site):
+    marks = [
+        {"jsdPublic": True},
+        {"visibility": {"type": "role", "value": "Administrators", "identifier": "Administrators"}},
+        {"visibility": {"type": "group", "identifier": "276f"}, "jsdPublic": False},
+        {"jsdPublic": False},
+    ]
+    page = [{"body": document("note"), **mark} for mark in marks]
+    site.route(f"{API}/issue/ABC-1/comment", {"total": 4, "comments": page})
+    internal = "internal, hidden from customers"
+    for tool in ("get_issue", "get_comments"):
+        found = [
+            one.get("restricted_to") for one in structured(client, tool, key="ABC-1")["comments"]
+        ]
+        assert found == [None, "role Administrators", f"group 276f; {internal}", internal]
+
+
+def test_fields_that_are_left_out_are_named_and_can_be_read(client, site):
+    odd = {"timetracking": {"timeSpent": "3h"}, "customfield_4": {"ongoingCycle": {"paused": True}}}
+    odd |= {"workratio": 50, "versions": [], "security": {"name": "Staff"}}
+    names = {"timetracking": "Time tracking", "customfield_4": "SLA"}
+    site.route(f"{API}/issue/ABC-1", {"key": "ABC-1", "fields": fields(1) | odd, "names": names})
+    issue = structured(client, "get_issue", key="ABC-1")
+    assert issue["fields_left_out"] == ["Time tracking", "workratio", "SLA"]
+    assert issue["fields"]["security"] == "Staff"
+    for field, id in [("SLA", "customfield_4"), ("timetracking", "timetracking")]:
+        value = structured(client, "get_issue", key="ABC-1", field=field)["value"]
+        assert json.loads(value) == odd[id]
+    assert "Time tracking" in client.error("jira_get_issue", key="ABC-1", field="Time")
+
+
+def test_a_crowded_issue_fits_a_page_and_loses_nothing(client, site):
+    custom = {f"customfield_{number}": '"' * 3000 for number in range(300)}
+    tasks = [{"key": f"ABC-{n}", "fields": fields(n)} for n in range(200)]
+    crowded = custom | {"description": document('"' * 30_000), "subtasks": tasks, "labels": ["a"]}
+    site.route(f"{API}/issue/ABC-1", {"key": "ABC-1", "fields": crowded})
+    issue = structured(client, "get_issue", key="ABC-1")
+    assert size(issue) < 33_000 and issue["fields"]["labels"] == "a"
+    assert "field=links" in issue["links"][-1] and "field=fields" in issue["fields_left_out"][-1]
+
+    def whole(field):
+        return structured(client, "get_issue", key="ABC-1", field=field)["value"]
+
+    assert len(whole("links").splitlines()) == 200
+    assert set(whole("fields").splitlines()) == {*custom, "labels"}
+    assert whole("customfield_0") == '"' * 3000
+
+
+def test_a_comment_longer_than_a_page_comes_in_parts(client, site):
+    body = "語" * 32_767
+    site.route(f"{API}/issue/ABC-1/comment", {"total": 1, "comments": [{"body": document(body)}]})
+    read = ""
+    while len(read) < len(body):
+        page = structured(client, "get_comments", key="ABC-1", body_start=len(read))
+        part, _, advice = page["comments"][0]["body"].partition("\n")
+        read += part
+        assert part and size(page) < 33_000
+        assert f"body_start={len(read)} " in advice or read == body
+
+
+def test_long_summaries_come_in_shorter_pages(client, site):
+    def long_summaries(request):
+        query = request.json()
+        start = int(query.get("nextPageToken", 0))
+        end = min(start + query["maxResults"], 100)
+        issues = [{"key": str(n), "fields": {"summary": "語" * 255}} for n in range(start, end)]
+        return {"issues": issues, "isLast": end == 100, "nextPageToken": str(end)}
+
+    site.route(f"{API}/search/jql", long_summaries)
+    keys, token = [], ""
+    while token is not None:
+        page = structured(client, "search", jql="text ~ a", max_results=100, next_page_token=token)
+        assert size(page) < 33_000
+        keys += [int(issue["key"]) for issue in page["issues"]]
+        token = page["next_page_token"]
+    assert keys == list(range(100))
+
+
 def test_an_address_without_a_scheme_may_hold_another(home, site):
     address = site.url.removeprefix("http://")
     client = serve(home, env={"JIRA_URL": f"{address}/login?continue={site.url}/"})
@@ -173,7 +280,7 @@ def test_a_retry_waits_as_long_as_it_is_told(client, site):
 def test_a_lasting_limit_is_reported(client, site, seconds, requests):
     site.route(f"{API}/search/jql", Reply("", 429, {"Retry-After": str(seconds)}))
     assert f"try again in {seconds} s" in client.error("jira_search", jql="project = ABC")
-    assert len(site.requests) == requests
+    assert len(site.requests) == 1 + requests
 
 
 def test_errors_are_in_the_words_of_jira(client):

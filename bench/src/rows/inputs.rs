@@ -68,7 +68,7 @@ pub fn repository(folder: &Path, commits: usize) -> Result<()> {
     .map(drop)
 }
 
-/// A server on loopback with /text/BYTES, /page/PARAGRAPHS, and Jira's search.
+/// A server on loopback with /text/BYTES, /page/PARAGRAPHS, and Jira's parser and search.
 pub fn web() -> Result<Mock> {
     Mock::start(service_fn(answer))
 }
@@ -78,6 +78,10 @@ async fn answer(request: Request<Incoming>) -> Result<Response<String>> {
     let (kind, text) = match head.uri.path().rsplit_once('/') {
         Some(("/text", bytes)) => ("text/plain", prose(bytes.parse()?)),
         Some(("/page", paragraphs)) => ("text/html", page(paragraphs.parse()?)),
+        Some(("/rest/api/3/jql", "parse")) => {
+            body.collect().await?;
+            ("application/json", json!({"queries": [{}]}).to_string())
+        }
         Some(("/rest/api/3/search", "jql")) => {
             let search = serde_json::from_slice(&body.collect().await?.to_bytes())?;
             ("application/json", issues(&search).to_string())

@@ -1,21 +1,23 @@
 //! Requests, retries and Jira's errors. The host adds the token, so none is seen here.
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use toolcrib_sdk::http::{self, Request, Response, Url};
-use toolcrib_sdk::{Context, Error, Level, Result, Value, bail};
+use toolcrib_sdk::{Context, Error, Level, Result, Value, bail, json};
 
 use crate::issue::each;
 
-/// For one request. A call makes at most two, and has 30 seconds by default.
-const MAX_WAIT: Duration = Duration::from_secs(12);
+/// For all the requests of a call, which has 30 seconds by default.
+const MAX_WAIT: Duration = Duration::from_secs(20);
 const MAX_RETRIES: u32 = 4;
 
 pub struct Site<'a> {
     context: &'a Context<'a>,
     /// With no slash at its end.
     base: String,
+    waited: Cell<Duration>,
 }
 
 impl<'a> Site<'a> {
@@ -29,6 +31,7 @@ impl<'a> Site<'a> {
         Ok(Self {
             context,
             base: base(&url)?,
+            waited: Cell::default(),
         })
     }
 
@@ -45,12 +48,36 @@ impl<'a> Site<'a> {
         self.read(self.send(http::post(&self.url(path))?.json(body)?)?)
     }
 
+    /// A search finds nothing for a field or value that does not exist, so Jira's parser is asked
+    /// first. Returns its warnings.
+    pub fn check_query(&self, jql: &str) -> Result<Vec<String>> {
+        let request = http::post(&self.url("jql/parse?validation=strict"))?;
+        let response = self.send(request.json(&json!({"queries": [jql]}))?)?;
+        if lacks_scope(&response)? {
+            return Ok(vec![
+                "The query was not checked, as the token lacks the scope validate:jql:jira. \
+                 A mistyped field or value finds no issues."
+                    .into(),
+            ]);
+        }
+        let parsed = self.read(response)?;
+        let [errors, warnings] = ["errors", "warnings"].map(|kind| {
+            let messages = each(&parsed["queries"][0][kind]).filter_map(Value::as_str);
+            messages.map(str::to_owned).collect::<Vec<_>>()
+        });
+        if !errors.is_empty() {
+            // To a visitor, fields and projects do not exist.
+            self.require_login()?;
+            bail!("Jira rejects the query: {}", errors.join(" "));
+        }
+        Ok(warnings)
+    }
+
     /// Without a login Jira searches as a visitor and finds nothing, which must not pass for
     /// "no issues match".
     pub fn require_login(&self) -> Result<()> {
         let response = self.send(http::get(&self.url("myself"))?)?;
-        // A scoped token may be valid and still lack the scope to see its own user.
-        if response.status == 401 && !response.text()?.contains("scope") {
+        if response.status == 401 && !lacks_scope(&response)? {
             return Err(self.login_error());
         }
         Ok(())
@@ -94,7 +121,6 @@ impl<'a> Site<'a> {
 
     fn send(&self, request: Request) -> Result<Response> {
         let request = request.header("accept", "application/json");
-        let mut waited = Duration::ZERO;
         let mut retries = 0;
         loop {
             let response = request.clone().send()?;
@@ -102,7 +128,7 @@ impl<'a> Site<'a> {
                 return Ok(response);
             };
             let seconds = wait.as_secs();
-            if retries == MAX_RETRIES || waited + wait > MAX_WAIT {
+            if retries == MAX_RETRIES || self.waited.get() + wait > MAX_WAIT {
                 bail!(
                     "Jira is limiting requests ({}): try again in {seconds} s.",
                     response.status
@@ -113,10 +139,15 @@ impl<'a> Site<'a> {
                 format!("Jira answered {}; waiting {seconds} s", response.status),
             );
             std::thread::sleep(with_jitter(wait));
-            waited += wait;
+            self.waited.update(|waited| waited + wait);
             retries += 1;
         }
     }
+}
+
+/// A scoped token may be valid, and still not cover this request.
+fn lacks_scope(response: &Response) -> Result<bool> {
+    Ok(response.status == 401 && response.text()?.contains("scope"))
 }
 
 /// People paste the address of whatever Jira page they have open. Only the gateway has a base path.

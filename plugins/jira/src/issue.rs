@@ -1,12 +1,12 @@
 //! Jira's answers, cut down to what a model needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use toolcrib_sdk::serde::Serialize;
-use toolcrib_sdk::{Result, Value, bail, data, serde_json};
+use toolcrib_sdk::{Result, Value, bail, data};
 
 use crate::api::Site;
 use crate::document::markdown;
+use crate::page::{PAGE_BYTES, excerpt, fitting, json_size};
 
 /// A search returns only ids unless it names the fields.
 pub const SUMMARY_FIELDS: [&str; 6] = [
@@ -17,29 +17,36 @@ pub const SUMMARY_FIELDS: [&str; 6] = [
     "assignee",
     "updated",
 ];
-const OTHER_FIELDS: [&str; 9] = [
+const OTHER_FIELDS: [&str; 12] = [
     "project",
     "reporter",
     "created",
     "duedate",
     "resolution",
+    "resolutiondate",
     "labels",
     "components",
+    "versions",
     "fixVersions",
     "environment",
+    "security",
 ];
-/// As JSON. Codex cuts the middle out of a result of over 48,000 bytes.
-pub const PAGE_BYTES: usize = 32_000;
+/// Each has a place of its own in the result.
+const PLACED_FIELDS: [&str; 6] = [
+    "description",
+    "comment",
+    "attachment",
+    "parent",
+    "subtasks",
+    "issuelinks",
+];
 const DESCRIPTION_BYTES: usize = 20_000;
 const FIELD_BYTES: usize = 4000;
+/// For each of the links, the attachments and the names of the fields that are left out.
+const LIST_BYTES: usize = 2500;
+/// For a text that is alone on its page.
+const LONE_TEXT_BYTES: usize = PAGE_BYTES - 1000;
 const COMMENTS_PER_PAGE: u32 = 10;
-
-#[data(output)]
-pub struct Found {
-    pub issues: Vec<Summary>,
-    // Null on the last page.
-    pub next_page_token: Option<String>,
-}
 
 #[data(output)]
 pub struct Summary {
@@ -77,8 +84,10 @@ pub struct Details {
     summary: Summary,
     // Markdown.
     description: Option<String>,
-    // The other fields that have a value, custom ones included, by the names that Jira shows.
+    // The usual fields that have a value, custom ones included, by the names that Jira shows.
     fields: BTreeMap<String, String>,
+    // The other fields that have a value. `field` gives one.
+    fields_left_out: Vec<String>,
     // The parent, subtasks and linked issues.
     links: Vec<String>,
     attachments: Vec<String>,
@@ -88,51 +97,132 @@ pub struct Details {
 
 impl Details {
     pub fn of(issue: &Value, site: &Site, description_start: usize, comments: Comments) -> Self {
-        let fields = &issue["fields"];
-        let description = text(&fields["description"]).map(|all| {
-            let rest = all.chars().skip(description_start).collect();
-            cut(rest, DESCRIPTION_BYTES, |shown| {
-                let next = description_start + shown;
-                format!("call again with description_start={next} for more")
-            })
-        });
-        let comments_size = json_size(&comments);
+        let description = text(&issue["fields"]["description"])
+            .map(|all| excerpt(&all, description_start, DESCRIPTION_BYTES, read_on));
         let mut details = Self {
             summary: Summary::of(issue, site),
             description,
-            fields: named_fields(issue),
-            links: links(fields),
-            attachments: each(&fields["attachment"])
-                .filter_map(|file| text(&file["filename"]))
-                .collect(),
+            fields: BTreeMap::new(),
+            fields_left_out: Vec::new(),
+            links: shortened(links(&issue["fields"]), "links"),
+            attachments: shortened(attachments(&issue["fields"]), "attachments"),
             comments,
         };
-        let room = PAGE_BYTES.saturating_sub(json_size(&details) - comments_size);
+        let comments_size = json_size(&details.comments);
+        let room = |details: &Self| PAGE_BYTES.saturating_sub(json_size(details) - comments_size);
+        let mut left = room(&details).saturating_sub(LIST_BYTES);
+        for (id, name, value) in named_fields(issue) {
+            let is_usual = OTHER_FIELDS.contains(&id) || id.starts_with("customfield_");
+            let shown = text(value).filter(|_| is_usual).map(|all| {
+                excerpt(&all, 0, FIELD_BYTES, |_| {
+                    format!("field={id} gives all of it")
+                })
+            });
+            let size = json_size(&(&name, &shown));
+            match shown {
+                Some(shown) if size <= left => {
+                    left -= size;
+                    details.fields.insert(name, shown);
+                }
+                _ => details.fields_left_out.push(name),
+            }
+        }
+        details.fields_left_out = shortened(details.fields_left_out, "fields");
+        let room = room(&details);
         details.comments.keep(0, room, 0);
         details
     }
 }
 
-fn named_fields(issue: &Value) -> BTreeMap<String, String> {
-    let mut named = BTreeMap::new();
-    for (id, value) in issue["fields"].as_object().into_iter().flatten() {
-        if (OTHER_FIELDS.contains(&id.as_str()) || id.starts_with("customfield_"))
-            && let Some(value) = text(value)
-        {
-            let mut name = issue["names"][id].as_str().unwrap_or(id).to_owned();
-            // Custom fields may share a name.
-            if named.contains_key(&name) {
-                name = format!("{name} ({id})");
-            }
-            named.insert(
-                name,
-                cut(value, FIELD_BYTES, |_| {
-                    "the rest is on the issue's page".into()
-                }),
-            );
+#[data(output)]
+pub struct Field {
+    field: String,
+    value: String,
+}
+
+impl Field {
+    /// By its name or id, or one of the lists that `Details` may shorten.
+    pub fn of(issue: &Value, wanted: &str, start: usize) -> Result<Self> {
+        let (fields, named) = (&issue["fields"], named_fields(issue));
+        let names = || {
+            named
+                .iter()
+                .map(|(_, name, _)| name.clone())
+                .collect::<Vec<_>>()
+        };
+        let by_name = named.iter().find(|(_, name, _)| name == wanted);
+        let all = match (
+            wanted,
+            by_name.map_or(&fields[wanted], |(.., value)| *value),
+        ) {
+            ("links", _) => links(fields).join("\n"),
+            ("attachments", _) => attachments(fields).join("\n"),
+            ("fields", _) => names().join("\n"),
+            (_, Value::Null) => bail!(
+                "the issue has no value for `{wanted}`. It has: {}",
+                shortened(names(), "fields").join(", ")
+            ),
+            (_, value) => text(value).unwrap_or_else(|| value.to_string()),
+        };
+        Ok(Self {
+            field: wanted.into(),
+            value: excerpt(&all, start, LONE_TEXT_BYTES, read_on),
+        })
+    }
+}
+
+fn read_on(next: usize) -> String {
+    format!("call again with description_start={next} for more")
+}
+
+/// `field` is the name under which the whole list can be had.
+fn shortened(mut list: Vec<String>, field: &str) -> Vec<String> {
+    let shown = fitting(&list, LIST_BYTES);
+    if shown < list.len() {
+        let rest = format!("[{} more: field={field} lists all]", list.len() - shown);
+        list.truncate(shown);
+        list.push(rest);
+    }
+    list
+}
+
+/// The id, name and value of each field that has a value and no place of its own. Jira's own
+/// fields come first, so that custom ones cannot crowd them out.
+fn named_fields(issue: &Value) -> Vec<(&str, String, &Value)> {
+    let mut fields: Vec<_> = issue["fields"].as_object().into_iter().flatten().collect();
+    fields.sort_by_key(|(id, _)| (id.starts_with("customfield_"), *id));
+    let (mut named, mut taken) = (Vec::new(), BTreeSet::new());
+    for (id, value) in fields {
+        let id = id.as_str();
+        if SUMMARY_FIELDS.contains(&id) || PLACED_FIELDS.contains(&id) || is_empty(value) {
+            continue;
         }
+        let name = issue["names"][id].as_str().unwrap_or(id);
+        // Custom fields may share a name.
+        let name = if taken.insert(name) {
+            name.to_owned()
+        } else {
+            format!("{name} ({id})")
+        };
+        named.push((id, name, value));
     }
     named
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.is_empty(),
+        _ => false,
+    }
+}
+
+fn attachments(fields: &Value) -> Vec<String> {
+    each(&fields["attachment"])
+        .filter_map(|file| text(&file["filename"]))
+        .collect()
 }
 
 fn links(fields: &Value) -> Vec<String> {
@@ -170,21 +260,33 @@ pub struct Comments {
 struct Comment {
     author: Option<String>,
     created: Option<String>,
+    // Absent if all who see the issue see the comment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restricted_to: Option<String>,
     // Markdown.
     body: Option<String>,
 }
 
 impl Comments {
-    pub fn fetch(site: &Site, key: &str, start: u64) -> Result<Self> {
+    /// The first comment is shown from the character `body_start` on.
+    pub fn fetch(site: &Site, key: &str, start: u64, body_start: usize) -> Result<Self> {
         let page = site.get(&format!(
             "issue/{key}/comment?orderBy=-created&startAt={start}&maxResults={COMMENTS_PER_PAGE}"
         ))?;
-        // Jira bounds a comment at 32,767 characters.
         let comments: Vec<_> = each(&page["comments"])
-            .map(|one| Comment {
+            .zip(start..=u64::MAX)
+            .map(|(one, place)| Comment {
                 author: text(&one["author"]),
                 created: text(&one["created"]),
-                body: text(&one["body"]),
+                restricted_to: audience(one),
+                body: text(&one["body"]).map(|all| {
+                    let from = if place == start { body_start } else { 0 };
+                    excerpt(&all, from, LONE_TEXT_BYTES, |next| {
+                        format!(
+                            "call get_comments with start={place} and body_start={next} for more"
+                        )
+                    })
+                }),
             })
             .collect();
         let total_comments = page["total"].as_u64().unwrap_or_default();
@@ -203,6 +305,22 @@ impl Comments {
             self.next_start = Some(start + self.comments.len() as u64);
         }
     }
+}
+
+/// Who alone may read a comment: a group or role, or in a service project the agents.
+fn audience(comment: &Value) -> Option<String> {
+    let visibility = &comment["visibility"];
+    let members = visibility.is_object().then(|| {
+        let name = text(&visibility["value"]).or_else(|| text(&visibility["identifier"]));
+        let words = [text(&visibility["type"]), name];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    });
+    let internal =
+        (comment["jsdPublic"] == false).then(|| "internal, hidden from customers".to_owned());
+    members
+        .into_iter()
+        .chain(internal)
+        .reduce(|a, b| format!("{a}; {b}"))
 }
 
 /// A key or id that is safe in a path, from itself or from a link to the issue.
@@ -243,17 +361,4 @@ fn text(value: &Value) -> Option<String> {
         other => other.to_string(),
     };
     (!shown.is_empty()).then_some(shown)
-}
-
-fn json_size(value: &impl Serialize) -> usize {
-    serde_json::to_string(value).map_or(0, |json| json.len())
-}
-
-/// `rest` is told how many characters are shown.
-fn cut(text: String, bytes: usize, rest: impl Fn(usize) -> String) -> String {
-    if text.len() <= bytes {
-        return text;
-    }
-    let shown = &text[..text.floor_char_boundary(bytes)];
-    format!("{shown}\n[cut: {}]", rest(shown.chars().count()))
 }

@@ -3,6 +3,8 @@
 mod api;
 mod document;
 mod issue;
+mod page;
+mod search;
 
 /// Search and read issues in Jira Cloud.
 #[toolcrib_sdk::plugin(
@@ -11,12 +13,14 @@ mod issue;
     need(basic_auth, "EMAIL:API_TOKEN for that site")
 )]
 mod jira {
-    use toolcrib_sdk::{Context, Output, Result, Value, json};
+    use toolcrib_sdk::{Context, Output, Result};
 
     use crate::api::Site;
-    use crate::issue::{self, Comments, Details, Found, Summary};
+    use crate::issue::{self, Comments, Details, Field};
+    use crate::page::PAGE_BYTES;
+    use crate::search::{self, Found};
 
-    /// Search issues. For more, repeat with the result's `next_page_token`.
+    /// Search issues, for their main fields. For more, repeat with the result's `next_page_token`.
     #[tool(read_only, open_world)]
     fn search(
         context: &Context,
@@ -27,26 +31,12 @@ mod jira {
         max_results: u32,
         next_page_token: Option<&str>,
     ) -> Result<Found> {
-        let site = Site::configured(context)?;
-        let mut query =
-            json!({"jql": jql, "maxResults": max_results, "fields": issue::SUMMARY_FIELDS});
-        if let Some(token) = next_page_token.filter(|token| !token.is_empty()) {
-            query["nextPageToken"] = token.into();
-        }
-        let page = site.post("search/jql", &query)?;
-        let issues: Vec<_> = issue::each(&page["issues"])
-            .map(|found| Summary::of(found, &site))
-            .collect();
-        if issues.is_empty() {
-            site.require_login()?;
-        }
-        let token = page["nextPageToken"]
-            .as_str()
-            .filter(|_| page["isLast"] != Value::Bool(true));
-        Ok(Found {
-            issues,
-            next_page_token: token.map(str::to_owned),
-        })
+        search::page(
+            &Site::configured(context)?,
+            jql,
+            max_results,
+            next_page_token,
+        )
     }
 
     /// Get an issue, such as ABC-123, with its newest comments.
@@ -55,11 +45,16 @@ mod jira {
         context: &Context,
         key: &str,
         #[arg(default = 0)] description_start: usize,
+        /// Only this field, such as one in `fields_left_out`
+        field: Option<&str>,
     ) -> Result<Output> {
         let site = Site::configured(context)?;
         let key = issue::key(key)?;
         let found = site.get(&format!("issue/{key}?expand=names"))?;
-        let comments = Comments::fetch(&site, &key, 0)?;
+        if let Some(field) = field.map(str::trim).filter(|field| !field.is_empty()) {
+            return Output::json(&Field::of(&found, field, description_start)?);
+        }
+        let comments = Comments::fetch(&site, &key, 0, 0)?;
         Output::json(&Details::of(&found, &site, description_start, comments))
     }
 
@@ -69,10 +64,12 @@ mod jira {
         context: &Context,
         key: &str,
         #[arg(default = 0)] start: u64,
+        #[arg(default = 0)] body_start: usize,
     ) -> Result<Comments> {
-        let mut comments = Comments::fetch(&Site::configured(context)?, &issue::key(key)?, start)?;
+        let site = Site::configured(context)?;
+        let mut comments = Comments::fetch(&site, &issue::key(key)?, start, body_start)?;
         // One always fits, so that paging gets on.
-        comments.keep(start, issue::PAGE_BYTES, 1);
+        comments.keep(start, PAGE_BYTES, 1);
         Ok(comments)
     }
 }
