@@ -66,7 +66,7 @@ def both(make_module_home):
 
 def test_every_official_tool_and_argument_exists(both):
     ours, official = (client.tools() for client in both.clients)
-    assert set(ours) == {*official, "search_content"}
+    assert set(ours) == {*official, "search_content", "copy", "delete"}
     for name, theirs in official.items():
         schema, expected = ours[name]["inputSchema"], theirs["inputSchema"]
         assert set(schema.get("properties", {})) >= set(expected["properties"]), name

@@ -45,9 +45,9 @@ def plant(folder, files):
 
 
 def is_whole_in_codex(result):
-    """It shows only `structuredContent` if there is one, and cuts JSON of over 48,000 bytes."""
+    """It shows only `structuredContent` if there is one, and cuts JSON of over 40,000 bytes."""
     shown = json.dumps(result["content"], ensure_ascii=False)
-    return "structuredContent" not in result and len(shown.encode()) < 47_000
+    return "structuredContent" not in result and len(shown.encode()) < 39_500
 
 
 def pages(client, tool, **arguments):
@@ -61,6 +61,8 @@ def pages(client, tool, **arguments):
         yield page
         if not notes:
             return
+        if "in place of startLine" in notes[-1]:
+            del arguments["startLine"]
         arguments["offset"] = int(re.search(r"offset=(\d+)", notes[-1])[1])
 
 
@@ -172,6 +174,47 @@ def test_reading_many_files_stops_at_a_page_and_says_which_are_left(client, fold
     assert f"the last {500 - read} of the paths, from {paths[read]} on" in note
 
 
+def test_files_with_many_escapes_share_one_page(client, folder):
+    paths = [plant(folder, {f"{number}.txt": '"' * 15_000}) for number in range(3)]
+    assert is_whole_in_codex(client.call("read_multiple_files", {"paths": paths}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lines_are_numbered_and_read_by_range(client, folder, encoding):
+    path = plant(folder, {"a.txt": "één\r\n\nthree\nfour\n".encode(encoding)})
+    for arguments, expected in [
+        ({"endLine": 0}, "1\téén\r\n2\t\n3\tthree\n4\tfour\n"),
+        ({"endLine": 2}, "1\téén\r\n2\t"),
+        ({"startLine": 3, "endLine": 3}, "3\tthree"),
+        ({"startLine": 3, "endLine": 99}, "3\tthree\n4\tfour"),
+        ({"startLine": 4, "head": 1}, "4\tfour"),
+        ({"tail": 2}, "3\tthree\n4\tfour\n"),
+    ]:
+        assert client.ok("read_text_file", path=path, lineNumbers=True, **arguments) == expected
+        plain = re.sub(r"\d\t", "", expected)
+        assert client.ok("read_text_file", path=path, **arguments) == plain
+    for start in (5, 9):
+        assert "only 4 lines" in client.ok("read_text_file", path=path, startLine=start)
+    for arguments in [{"startLine": 3}, {"head": 1}, {"tail": 1}]:
+        assert "`endLine`" in client.error("read_text_file", path=path, endLine=2, **arguments)
+
+
+def test_a_lone_carriage_return_is_said_to_end_no_line(client, folder):
+    path = plant(folder, {"mac.txt": "one\rtwo\r"})
+    assert "a CR alone" in client.ok("read_text_file", path=path, endLine=1)
+
+
+@pytest.mark.parametrize("line", ["", "строка", '"' * 90])
+def test_numbers_and_a_range_hold_across_pages(client, folder, line):
+    path = plant(folder, {"long.txt": f"{line}\n" * 12_000})
+    read = {"path": path, "lineNumbers": True}
+    found = list(pages(client, "read_text_file", **read, startLine=7, endLine=11_000))
+    assert len(found) > 1
+    assert "".join(found) == "\n".join(f"{number}\t{line}" for number in range(7, 11_001))
+    end = client.call("read_text_file", read | {"tail": 11_000})
+    assert is_whole_in_codex(end) and end["content"][0]["text"].endswith(f"\n12000\t{line}\n")
+
+
 def test_an_empty_option_is_not_given(client, folder):
     path, empty = f"{folder}/a.txt", {"encoding": ""}
     client.ok("write_file", path=path, content="one", **empty)
@@ -195,7 +238,7 @@ def test_a_name_that_only_looks_the_same_is_named(client, folder):
 
 
 def test_the_tools_are_listed_briefly(client):
-    assert len(json.dumps(list(client.tools().values()), separators=(",", ":"))) < 5700
+    assert len(json.dumps(list(client.tools().values()), separators=(",", ":"))) < 6700
     assert "-1" in client.error("read_text_file", path="a", head=-1)
 
 

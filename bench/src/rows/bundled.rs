@@ -104,6 +104,8 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
         let arguments = json!({"path": path, "content": prose(size * 1000)});
         Ok(Work::call("files_write_file", arguments, "written.txt"))
     })?;
+    file_trees(&mut table)?;
+    date_arithmetic(&mut table)?;
     let web = web()?;
     table.measure(
         "fetch",
@@ -179,6 +181,68 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
                 "jira_search",
                 arguments,
                 &format!("CRIB-{issues}"),
+            ))
+        },
+    )
+}
+
+fn file_trees(table: &mut Growth) -> Result<()> {
+    let size = table.lab.size(200);
+    table.measure_with_reset(
+        "files",
+        "`files`: copy N files",
+        size,
+        |home, files| {
+            let root = granted(home, "files", "write")?;
+            tree(&root.join("old"), files, 50)?;
+            let arguments = json!({"source": root.join("old"), "destination": root.join("new")});
+            Ok(Work::call(
+                "files_copy",
+                arguments,
+                &format!("Copied {files} file"),
+            ))
+        },
+        |home, _| Ok(fs::remove_dir_all(home.scratch("granted/new")?)?),
+    )?;
+    table.measure_with_reset(
+        "files",
+        "`files`: delete N files",
+        size,
+        |home, files| {
+            let path = granted(home, "files", "write")?.join("old");
+            let arguments = json!({"path": path, "recursive": true});
+            Ok(Work::call(
+                "files_delete",
+                arguments,
+                &format!(": {files} file"),
+            ))
+        },
+        |home, files| tree(&home.scratch("granted/old")?, files, 50),
+    )
+}
+
+fn date_arithmetic(table: &mut Growth) -> Result<()> {
+    let zone = "Europe/Paris";
+    table.measure("time", "`time`: add N years", 100, |_, years| {
+        let duration = format!("{years} years");
+        let arguments = json!({"time": "2000-01-31", "duration": duration, "timezone": zone});
+        Ok(Work::call(
+            "time_add",
+            arguments,
+            &format!("{}-01-31", 2000 + years),
+        ))
+    })?;
+    table.measure(
+        "time",
+        "`time`: between dates N years apart",
+        100,
+        |_, years| {
+            let to = format!("{}-01-31", 2000 + years);
+            let arguments = json!({"from": "2000-01-31", "to": to, "timezone": zone});
+            Ok(Work::call(
+                "time_between",
+                arguments,
+                &format!("{years} years"),
             ))
         },
     )

@@ -25,12 +25,27 @@ impl Growth<'_> {
         size: usize,
         prepare: impl Fn(&Home, usize) -> Result<Work>,
     ) -> Result<()> {
+        self.measure_with_reset(plugin, label, size, prepare, |_, _| Ok(()))
+    }
+
+    /// For a request that changes what the next would find. `reset` runs before each, untimed.
+    pub fn measure_with_reset(
+        &mut self,
+        plugin: &str,
+        label: &str,
+        size: usize,
+        prepare: impl Fn(&Home, usize) -> Result<Work>,
+        reset: impl Fn(&Home, usize) -> Result<()>,
+    ) -> Result<()> {
         let label = format!("{label}, N = {}", grouped(size));
         let at = |size| {
             let home = self.lab.home(&[plugin])?;
             let work = prepare(&home, size)?;
             let mut client = serve_loaded(&home)?;
-            let time = client.median(&work, self.lab.budget.scaled(0.1))?;
+            let time = self.lab.budget.scaled(0.1).median(|| {
+                reset(&home, size)?;
+                client.time(&work)
+            })?;
             anyhow::Ok((time, Figure::Bytes(client.process.peak_resident()?)))
         };
         let (time, memory) = at(size).with_context(|| label.clone())?;

@@ -52,17 +52,29 @@ fn json_room(room: usize) -> usize {
     room.saturating_add(room / 5)
 }
 
-/// How many of these bytes fit in `room`.
-pub fn fitting<'a>(bytes: impl ExactSizeIterator<Item = &'a u8>, room: usize) -> usize {
-    if bytes.len() <= room / 5 {
+/// How much of a page this text takes: its length, or more if it has many escapes.
+pub fn weight(text: &[u8]) -> usize {
+    let as_json: usize = text.iter().map(json_length).sum();
+    text.len().max(as_json - as_json / 6)
+}
+
+/// How many of these bytes fit in `room`, if each line is to get `per_line` more.
+pub fn fitting<'a>(
+    bytes: impl ExactSizeIterator<Item = &'a u8>,
+    room: usize,
+    per_line: usize,
+) -> usize {
+    if bytes.len() < room / (5 + per_line) {
         return bytes.len();
     }
-    let mut total = 0;
+    let (mut plain, mut as_json) = (per_line, per_line);
     let fits = |byte: &&u8| {
-        total += json_length(byte);
-        total <= json_room(room)
+        let added = if **byte == b'\n' { per_line } else { 0 };
+        plain += 1 + added;
+        as_json += json_length(byte) + added;
+        plain <= room && as_json <= json_room(room)
     };
-    bytes.take(room).take_while(fits).count()
+    bytes.take_while(fits).count()
 }
 
 /// A result with remarks in blocks of their own, where they cannot pass for a file's text.
@@ -78,6 +90,7 @@ pub struct Lines {
     json_length: usize,
     room: Room,
     offset: usize,
+    limit: usize,
     seen: usize,
     is_cut: bool,
 }
@@ -89,13 +102,27 @@ impl Lines {
             json_length: 0,
             room: Room(max_bytes),
             offset: offset.unwrap_or(0),
+            limit: usize::MAX,
             seen: 0,
             is_cut: false,
         }
     }
 
+    /// At most this many lines.
+    pub fn limited(self, limit: Option<usize>) -> Self {
+        Self {
+            limit: limit.unwrap_or(usize::MAX),
+            ..self
+        }
+    }
+
+    fn is_at_limit(&self) -> bool {
+        self.seen.saturating_sub(self.offset) >= self.limit
+    }
+
     /// False once the page is full. Its first line always fits, so that paging gets on.
     pub fn push(&mut self, parts: &[&str]) -> bool {
+        self.is_cut |= self.is_at_limit();
         if self.is_cut {
             return false;
         }
@@ -122,8 +149,13 @@ impl Lines {
 
     pub fn finish(self, notes: impl IntoIterator<Item = String>) -> Output {
         let cut = self.is_cut.then(|| {
+            let bound = if self.is_at_limit() {
+                "limit"
+            } else {
+                "maxBytes"
+            };
             format!(
-                "There is more: call again with offset={}. maxBytes gives larger pages.",
+                "There is more: call again with offset={}. {bound} gives larger pages.",
                 self.seen
             )
         });

@@ -1,4 +1,4 @@
-//! Listing and reading, straight through WASI. `std::fs` makes twice as many host calls for each
+//! Listing, reading and copying, straight through WASI. `std::fs` makes twice as many host calls for each
 //! entry and each file, to learn inode numbers and to set up streams.
 
 use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom};
@@ -11,21 +11,36 @@ use wasip2::filesystem::types::{
 
 const CHUNK_BYTES: u64 = 64 << 10;
 
-fn open(path: &str, flags: OpenFlags) -> io::Result<Descriptor> {
-    // The host has one preopen, `/`, and routes every path itself.
-    static ROOT: LazyLock<Descriptor> =
-        LazyLock::new(|| preopens::get_directories().swap_remove(0).0);
-    let relative = path
-        .strip_prefix('/')
+/// The host has one preopen, `/`, and routes every path itself.
+static ROOT: LazyLock<Descriptor> = LazyLock::new(|| preopens::get_directories().swap_remove(0).0);
+
+fn from_root(path: &str) -> &str {
+    path.strip_prefix('/')
         .filter(|rest| !rest.is_empty())
-        .unwrap_or(".");
+        .unwrap_or(".")
+}
+
+fn open(path: &str, flags: OpenFlags) -> io::Result<Descriptor> {
     ROOT.open_at(
         PathFlags::SYMLINK_FOLLOW,
-        relative,
+        from_root(path),
         flags,
         DescriptorFlags::READ,
     )
     .map_err(error)
+}
+
+/// The same for every name of one file or folder.
+pub fn identity(path: &str, follow: bool) -> io::Result<(u64, u64)> {
+    let flags = if follow {
+        PathFlags::SYMLINK_FOLLOW
+    } else {
+        PathFlags::empty()
+    };
+    let hash = ROOT
+        .metadata_hash_at(flags, from_root(path))
+        .map_err(error)?;
+    Ok((hash.upper, hash.lower))
 }
 
 fn error(code: ErrorCode) -> io::Error {
@@ -34,6 +49,9 @@ fn error(code: ErrorCode) -> io::Error {
         ErrorCode::Access | ErrorCode::NotPermitted => ErrorKind::PermissionDenied.into(),
         ErrorCode::NotDirectory => ErrorKind::NotADirectory.into(),
         ErrorCode::IsDirectory => ErrorKind::IsADirectory.into(),
+        ErrorCode::Exist => ErrorKind::AlreadyExists.into(),
+        ErrorCode::Quota => ErrorKind::QuotaExceeded.into(),
+        ErrorCode::InsufficientSpace => ErrorKind::StorageFull.into(),
         ErrorCode::Loop => io::Error::other("too many levels of symbolic links"),
         other => io::Error::other(other.name()),
     }
@@ -51,6 +69,17 @@ impl Entry {
 
     pub fn is_file(&self) -> bool {
         self.kind == DescriptorType::RegularFile
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.kind == DescriptorType::SymbolicLink
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            kind: self.kind,
+        }
     }
 }
 
@@ -103,6 +132,31 @@ impl File {
         let found = self.descriptor.stat().map_err(error)?;
         self.end = Some(found.size).filter(|size| *size > 0);
         Ok((found.type_ != DescriptorType::Directory).then_some(found.size))
+    }
+
+    /// Fails if anything has that name, and then or on any other failure leaves no new file.
+    pub fn copy_to(mut self, path: &str) -> io::Result<()> {
+        // A file that is growing must not be chased.
+        self.size()?;
+        let (path, new) = (from_root(path), OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
+        let copy = ROOT
+            .open_at(PathFlags::empty(), path, new, DescriptorFlags::WRITE)
+            .map_err(error)?;
+        let written = self.write_into(copy);
+        if written.is_err() {
+            let _ = ROOT.unlink_file_at(path);
+        }
+        written
+    }
+
+    fn write_into(&mut self, copy: Descriptor) -> io::Result<()> {
+        let mut position = 0;
+        while let chunk @ [_, ..] = self.fill_buf()? {
+            let written = copy.write(chunk, position).map_err(error)?;
+            self.consume(written as usize);
+            position += written;
+        }
+        Ok(())
     }
 }
 

@@ -170,7 +170,7 @@ fn diff(path: &str, before: &str, after: &str) -> String {
     if diff.is_empty() {
         return "The edits change nothing.".into();
     }
-    let fitting = bound::fitting(diff.as_bytes().iter(), Room(None).bytes(diff.len()));
+    let fitting = bound::fitting(diff.as_bytes().iter(), Room(None).bytes(diff.len()), 0);
     if fitting < diff.len() {
         diff.truncate(diff.floor_char_boundary(fitting));
         diff += "\n[The diff is cut here; all the edits count. Read the file for the rest.]\n";

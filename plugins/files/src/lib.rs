@@ -1,6 +1,8 @@
 //! Files and folders, under the tool names and arguments of the official filesystem server.
 
 mod bound;
+mod copy;
+mod delete;
 mod disk;
 mod edit;
 mod encoding;
@@ -13,6 +15,7 @@ mod options;
 mod paths;
 mod read;
 mod resources;
+mod tally;
 mod walk;
 mod write;
 
@@ -26,16 +29,17 @@ mod files {
 
     use crate::bound::{Lines, Room};
     use crate::edit::Edit;
-    use crate::list::SortBy;
-    use crate::options::{Count, given, number};
+    use crate::list::{Scope, SortBy};
+    use crate::options::{Count, given, number, positive};
     use crate::paths::Grants;
-    use crate::{edit, grep, list, read, resources, write};
+    use crate::{copy, delete, edit, grep, list, read, resources, write};
 
     // Every conversation pays for these descriptions, so they say only what a name does not. A
     // result that is cut explains `offset` and `maxBytes`, and an error explains `encoding`.
 
     /// Read text. Any path is absolute, ~/… or relative to an allowed directory.
     #[tool(read_only, open_world = false)]
+    #[allow(clippy::too_many_arguments, reason = "they are the tool's arguments")]
     fn read_text_file(
         path: &str,
         /// First N lines
@@ -45,13 +49,23 @@ mod files {
         /// From 1; combines with head
         #[arg(name = "startLine")]
         start_line: Option<Count>,
+        /// Inclusive
+        #[arg(name = "endLine")]
+        end_line: Option<Count>,
+        #[arg(name = "lineNumbers")] line_numbers: Option<bool>,
         /// In bytes
         offset: Option<Count>,
         #[arg(name = "maxBytes")] max_bytes: Option<Count>,
         encoding: Option<&str>,
     ) -> Result<Output> {
-        let offset = offset.map(|offset| offset.0);
-        let part = read::Part::new(number(&head), number(&tail), number(&start_line), offset)?;
+        let part = read::Part {
+            head: positive(&head),
+            tail: positive(&tail),
+            start_line: positive(&start_line),
+            end_line: positive(&end_line),
+            offset: offset.map_or(0, |offset| offset.0),
+            is_numbered: line_numbers == Some(true),
+        };
         let path = Grants::get().to_read(path)?;
         read::text(&path, part, given(encoding), Room(number(&max_bytes)))
     }
@@ -59,7 +73,7 @@ mod files {
     /// Old name of read_text_file.
     #[tool(read_only, open_world = false)]
     fn read_file(path: &str, head: Option<Count>, tail: Option<Count>) -> Result<Output> {
-        read_text_file(path, head, tail, None, None, None, None)
+        read_text_file(path, head, tail, None, None, None, None, None, None)
     }
 
     /// Read an image, sound or binary file.
@@ -116,6 +130,20 @@ mod files {
         Ok(format!("Successfully moved {source} to {destination}"))
     }
 
+    /// Copy a file or directory to a new path. Never overwrites.
+    #[tool(destructive = false, read_only = false, open_world = false)]
+    fn copy(source: &str, destination: &str) -> Result<String> {
+        let grants = Grants::get();
+        copy::path(&grants.to_read(source)?, &grants.to_write(destination)?)
+    }
+
+    /// Delete a file, symlink or directory for good.
+    #[tool(destructive, read_only = false, open_world = false)]
+    fn delete(path: &str, recursive: Option<bool>) -> Result<String> {
+        let grants = Grants::get();
+        delete::path(&grants, &grants.to_write(path)?, recursive == Some(true))
+    }
+
     /// List a directory.
     #[tool(read_only, open_world = false)]
     fn list_directory(
@@ -145,7 +173,7 @@ mod files {
         )
     }
 
-    /// List recursively, as JSON.
+    /// List recursively, as JSON. Skips what git ignores.
     #[tool(read_only, open_world = false)]
     fn directory_tree(
         path: &str,
@@ -153,28 +181,33 @@ mod files {
         #[arg(name = "maxDepth")]
         #[schemars(range(min = 1))]
         max_depth: Option<usize>,
+        #[arg(name = "includeIgnored")] include_ignored: Option<bool>,
+        limit: Option<Count>,
         #[arg(name = "maxBytes")] max_bytes: Option<Count>,
     ) -> Result<Output> {
-        let (root, exclude) = (Grants::get().to_read(path)?, exclude.unwrap_or_default());
-        list::tree(&root, &exclude, max_depth, Room(number(&max_bytes)))
+        let scope = Scope::new(path, exclude, include_ignored)?;
+        list::tree(
+            &scope,
+            max_depth,
+            positive(&limit),
+            Room(number(&max_bytes)),
+        )
     }
 
-    /// Find paths by glob: *.md directly in path, **/*.md at any depth.
+    /// Find paths by glob: *.md directly in path, **/*.md at any depth. Skips what git ignores.
     #[tool(read_only, open_world = false)]
     fn search_files(
         path: &str,
         pattern: &str,
         #[arg(name = "excludePatterns")] exclude: Option<Vec<String>>,
+        #[arg(name = "includeIgnored")] include_ignored: Option<bool>,
+        limit: Option<Count>,
         offset: Option<Count>,
         #[arg(name = "maxBytes")] max_bytes: Option<Count>,
     ) -> Result<Output> {
-        let (root, exclude) = (Grants::get().to_read(path)?, exclude.unwrap_or_default());
-        list::search(
-            &root,
-            pattern,
-            &exclude,
-            Lines::new(number(&offset), number(&max_bytes)),
-        )
+        let scope = Scope::new(path, exclude, include_ignored)?;
+        let lines = Lines::new(number(&offset), number(&max_bytes));
+        list::search(&scope, pattern, lines.limited(positive(&limit)))
     }
 
     /// Grep a file or directory for a regex. Skips what git ignores.

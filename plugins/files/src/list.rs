@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::fs;
 use std::time::SystemTime;
 
-use toolcrib_sdk::{Output, Result, bail, data, serde_json};
+use toolcrib_sdk::{Output, Result, data, serde_json};
 
 use crate::bound::{self, Lines, Room};
 use crate::disk::{Entry, entries};
 use crate::glob::{Excluded, Glob};
-use crate::paths::{at, below, join};
-use crate::walk::{Next, Walk};
+use crate::paths::{Grants, at, below, join};
+use crate::walk::{Next, Visit, Walk};
 
 #[data]
 #[serde(rename_all = "lowercase")]
@@ -76,57 +76,126 @@ fn readable(bytes: u64) -> String {
     }
 }
 
-pub fn tree(
-    root: &str,
-    exclude: &[String],
-    max_depth: Option<usize>,
-    room: Room,
-) -> Result<Output> {
-    let excluded = Excluded::new(exclude)?;
-    if let Some((json, note)) = tree_to(root, &excluded, max_depth.unwrap_or(usize::MAX), room)? {
-        return Ok(bound::with_notes(json, note));
-    }
-    // Whole levels tell more than the start of the first deep folder would.
-    let (mut depth, mut deepest) = (0, None);
-    while let Some(fitting) = tree_to(root, &excluded, depth + 1, room)? {
-        (depth, deepest) = (depth + 1, Some(fitting));
-    }
-    let Some((json, note)) = deepest else {
-        bail!(
-            "{root} has too many entries for a tree; raise maxBytes, or page through it with list_directory"
-        );
-    };
-    let cut = format!(
-        "Only {depth} levels fit. A directory without `children` was not opened: ask for its tree, use excludePatterns or raise maxBytes."
-    );
-    Ok(bound::with_notes(json, note.into_iter().chain([cut])))
+/// Where a tree or a search looks.
+pub struct Scope {
+    root: String,
+    excluded: Excluded,
+    /// The folder from which git's rules count, unless nothing is to be ignored.
+    top: Option<String>,
 }
 
-/// The JSON and any note on failures. None if it does not fit.
-fn tree_to(
-    root: &str,
-    excluded: &Excluded,
-    max_depth: usize,
-    room: Room,
-) -> Result<Option<(String, Option<String>)>> {
-    let mut json = TreeJson {
-        text: b"[".to_vec(),
-        depth: 1,
-    };
-    let mut walk = Walk::new(root, excluded);
-    walk.run(|visit| {
-        let opens = visit.entry.is_dir() && visit.depth < max_depth;
-        json.push(visit.entry, visit.depth, opens);
-        match (room.fits(json.text.len()), opens) {
-            (false, _) => Next::Stop,
-            (true, true) => Next::Enter,
-            (true, false) => Next::Skip,
+impl Scope {
+    pub fn new(
+        path: &str,
+        exclude: Option<Vec<String>>,
+        include_ignored: Option<bool>,
+    ) -> Result<Self> {
+        let grants = Grants::get();
+        let root = grants.to_read(path)?;
+        let top = grants
+            .covering(&root)
+            .filter(|_| include_ignored != Some(true));
+        Ok(Self {
+            top: top.map(str::to_owned),
+            excluded: Excluded::new(&exclude.unwrap_or_default())?,
+            root,
+        })
+    }
+
+    fn walk(&self) -> Walk<'_> {
+        let walk = Walk::new(&self.root, &self.excluded);
+        match &self.top {
+            Some(top) => walk.ignoring(top),
+            None => walk,
         }
-    })?;
-    json.close_to(0);
-    room.fits(json.text.len())
-        .then(|| Ok((String::from_utf8(json.text)?, walk.failures_note())))
-        .transpose()
+    }
+}
+
+pub fn tree(
+    scope: &Scope,
+    max_depth: Option<usize>,
+    limit: Option<usize>,
+    room: Room,
+) -> Result<Output> {
+    let tree_to = |depth| Tree::of(scope, depth, limit.unwrap_or(usize::MAX), room);
+    let whole = tree_to(max_depth.unwrap_or(usize::MAX))?;
+    if whole.cut_by.is_none() {
+        return Ok(bound::with_notes(whole.json, whole.notes));
+    }
+    // Whole levels tell more than the start of the first deep folder would.
+    let (mut depth, mut shown) = (1, tree_to(1)?);
+    let mut cut = shown.cut_by.map(|bound| {
+        format!("Only the first {} entries fit, and no directory was opened: raise {bound}, or page with list_directory.", shown.entries)
+    });
+    while cut.is_none() {
+        let deeper = tree_to(depth + 1)?;
+        match deeper.cut_by {
+            Some(bound) => {
+                cut = Some(format!(
+                    "Only {depth} levels fit. A directory without `children` was not opened: ask for its tree, use excludePatterns or raise {bound}."
+                ))
+            }
+            // The tree has shrunk meanwhile.
+            None if deeper.json == shown.json => break,
+            None => (depth, shown) = (depth + 1, deeper),
+        }
+    }
+    Ok(bound::with_notes(
+        shown.json,
+        shown.notes.into_iter().chain(cut),
+    ))
+}
+
+struct Tree {
+    json: String,
+    entries: usize,
+    notes: Vec<String>,
+    /// The argument that stopped the walk.
+    cut_by: Option<&'static str>,
+}
+
+impl Tree {
+    /// If it is cut, the JSON is of use only at a `max_depth` of 1.
+    fn of(scope: &Scope, max_depth: usize, limit: usize, room: Room) -> Result<Self> {
+        let mut json = TreeJson {
+            text: b"[".to_vec(),
+            depth: 1,
+        };
+        let (mut entries, mut weight, mut cut_by) = (0, 0, None);
+        let mut walk = scope.walk();
+        walk.run(|visit| {
+            let opens = visit.entry.is_dir() && visit.depth < max_depth;
+            let before = json.text.len();
+            json.push(visit.entry, visit.depth, opens);
+            weight += bound::weight(&json.text[before..]);
+            if entries == limit || !room.fits(weight) {
+                json.text.truncate(before);
+                cut_by = Some(if entries == limit {
+                    "limit"
+                } else {
+                    "maxBytes"
+                });
+                return Next::Stop;
+            }
+            entries += 1;
+            if opens { Next::Enter } else { Next::Skip }
+        })?;
+        let before = json.text.len();
+        json.close_to(0);
+        if max_depth > 1 && !room.fits(weight + bound::weight(&json.text[before..])) {
+            cut_by.get_or_insert("maxBytes");
+        }
+        Ok(Self {
+            json: String::from_utf8(json.text)?,
+            entries,
+            notes: walk
+                .ignored_note()
+                .into_iter()
+                .chain(walk.failures_note())
+                .collect(),
+            cut_by,
+        })
+    }
 }
 
 /// Indented JSON, written as the walk goes so that its size is always known.
@@ -184,13 +253,13 @@ impl TreeJson {
     }
 }
 
-pub fn search(root: &str, pattern: &str, exclude: &[String], mut lines: Lines) -> Result<Output> {
-    let (glob, excluded) = (
-        Glob::new(below(root, pattern).unwrap_or(pattern))?,
-        Excluded::new(exclude)?,
-    );
+pub fn search(scope: &Scope, pattern: &str, mut lines: Lines) -> Result<Output> {
+    let glob = Glob::new(below(&scope.root, pattern).unwrap_or(pattern))?;
     let max_depth = glob.depth();
-    let mut walk = Walk::new(root, &excluded);
+    let may_match = |visit: &Visit| {
+        (visit.entry.is_dir() && visit.depth < max_depth) || glob.matches(visit.relative)
+    };
+    let mut walk = scope.walk().wanting(&may_match);
     walk.run(|visit| {
         if glob.matches(visit.relative) && !lines.push(&[visit.path]) {
             Next::Stop
@@ -203,14 +272,15 @@ pub fn search(root: &str, pattern: &str, exclude: &[String], mut lines: Lines) -
     let mut hint = None;
     if lines.text.is_empty() {
         lines.text += "No matches found";
-        hint = (max_depth == 1).then(|| {
+        hint = (max_depth == 1 && walk.ignored == 0).then(|| {
             format!(
                 "This pattern matches whole names directly in the directory. Try `**/*{}*`.",
                 pattern.trim_matches('*')
             )
         });
     }
-    Ok(lines.finish(hint.into_iter().chain(walk.failures_note())))
+    let notes = [hint, walk.ignored_note(), walk.failures_note()];
+    Ok(lines.finish(notes.into_iter().flatten()))
 }
 
 pub fn info(path: &str) -> Result<String> {

@@ -14,6 +14,11 @@ pub fn number(option: &Option<Count>) -> Option<usize> {
         .map(|count| count.0.try_into().unwrap_or(usize::MAX))
 }
 
+/// Models write 0 for an option that they do not want.
+pub fn positive(option: &Option<Count>) -> Option<usize> {
+    number(option).filter(|&count| count > 0)
+}
+
 /// Models write "" for an option that they do not want.
 pub fn given(option: Option<&str>) -> Option<&str> {
     option.filter(|text| !text.is_empty())

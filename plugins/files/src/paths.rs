@@ -174,14 +174,17 @@ pub fn at(path: &str) -> impl Fn(io::Error) -> Error {
             let near = crate::near::suggestion(path);
             Error::not_found(format!("{path}: no such file or directory{near}"))
         }
-        _ => {
-            let text = error.to_string().to_lowercase();
-            Error::new(format!(
-                "{path}: {}",
-                text.split(" (os error").next().unwrap_or_default()
-            ))
-        }
+        _ => Error::new(format!("{path}: {}", reason(path, &error))),
     }
+}
+
+/// An I/O error at `path` in words, without its number.
+pub fn reason(path: &str, error: &io::Error) -> String {
+    if error.kind() == io::ErrorKind::NotFound && path.contains(char::REPLACEMENT_CHARACTER) {
+        return "its name is not UTF-8, so a plugin cannot reach it".into();
+    }
+    let text = error.to_string().to_lowercase();
+    text.split(" (os error").next().unwrap_or_default().into()
 }
 
 #[cfg(test)]

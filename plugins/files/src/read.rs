@@ -13,71 +13,70 @@ use crate::paths::{Grants, at};
 /// For what must be in memory all at once. A few copies fit in the default memory limit.
 const MAX_WHOLE_BYTES: u64 = 32 << 20;
 
-#[derive(Clone, Copy)]
-pub enum Part {
-    From {
-        offset: u64,
-        skip_lines: usize,
-        lines: Option<usize>,
-    },
-    Last(usize),
+/// Which text to read, in the caller's terms. Lines count from 1.
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    pub head: Option<usize>,
+    pub tail: Option<usize>,
+    pub start_line: Option<usize>,
+    pub end_line: Option<usize>,
+    /// In bytes.
+    pub offset: u64,
+    pub is_numbered: bool,
 }
 
 impl Part {
-    const ALL: Self = Self::From {
-        offset: 0,
-        skip_lines: 0,
-        lines: None,
-    };
+    fn skipped_lines(self) -> usize {
+        self.start_line.unwrap_or(1) - 1
+    }
 
-    /// Models write 0 for an option that they do not want.
-    pub fn new(
-        head: Option<usize>,
-        tail: Option<usize>,
-        start_line: Option<usize>,
-        offset: Option<u64>,
-    ) -> Result<Self> {
-        let skip_lines = start_line.unwrap_or(1).saturating_sub(1);
-        match (
-            head.filter(|&lines| lines > 0),
-            tail.unwrap_or(0),
-            offset.unwrap_or(0),
-        ) {
-            (_, _, 1..) if skip_lines > 0 => bail!("give `offset` or `startLine`, not both"),
-            (lines, 0, offset) => Ok(Self::From {
-                offset,
-                skip_lines,
-                lines,
-            }),
-            (None, lines, 0) if skip_lines == 0 => Ok(Self::Last(lines)),
-            _ => bail!("`tail` cannot be combined with `head`, `startLine` or `offset`"),
+    fn check(self) -> Result<()> {
+        let (has_start, has_offset) = (self.skipped_lines() > 0, self.offset > 0);
+        if has_start && has_offset {
+            bail!("give `offset` or `startLine`, not both");
+        }
+        if self.tail.is_some() && (has_start || has_offset || self.head.or(self.end_line).is_some())
+        {
+            bail!("`tail` cannot be combined with `head`, `startLine`, `endLine` or `offset`");
+        }
+        match self.end_line {
+            Some(_) if self.head.is_some() => bail!("give `head` or `endLine`, not both"),
+            Some(end) if end <= self.skipped_lines() => bail!("`endLine` is before `startLine`"),
+            _ => Ok(()),
         }
     }
 }
 
 pub fn text(path: &str, part: Part, encoding: Option<&str>, room: Room) -> Result<Output> {
+    part.check()?;
     let (text, note) = excerpt(path, part, encoding, room, 0)?;
-    Ok(bound::with_notes(text, note))
+    let counts_lines = part.is_numbered || part.end_line.is_some();
+    let lone_cr = (counts_lines && !text.contains('\n') && text.trim_end().contains('\r'))
+        .then(|| "This counts as one line: as in git and grep, a CR alone ends none.".to_owned());
+    Ok(bound::with_notes(text, lone_cr.into_iter().chain(note)))
 }
 
 /// The page ends with the first file that is cut.
 pub fn many(grants: &Grants, paths: &[String], room: Room) -> Output {
     let (mut all, mut cut, mut left) = (String::new(), None, paths);
+    let mut used = 0;
     while let [path, rest @ ..] = left
         && cut.is_none()
-        && room.fits(all.len())
+        && room.fits(used)
     {
+        let before = all.len();
         if !all.is_empty() {
             all.push_str("\n---\n");
         }
         let found = grants.to_read(path);
-        match found.and_then(|found| excerpt(&found, Part::ALL, None, room, all.len())) {
+        match found.and_then(|found| excerpt(&found, Part::default(), None, room, used)) {
             Ok((text, note)) => {
                 all.extend([path, ":\n", &text, "\n"]);
                 cut = note.map(|note| format!("{path}: {note}"));
             }
             Err(error) => all += &format!("{path}: Error - {error}"),
         }
+        used += bound::weight(&all.as_bytes()[before..]);
         left = rest;
     }
     let unread = left.first().map(|next| {
@@ -117,7 +116,8 @@ fn excerpt(
     let (mut reader, size) = open(path)?;
     let format = Format::of(reader.fill_buf().map_err(at(path))?, label)?;
     // Files in /proc claim a size of 0, so the size only tells whether the bound can matter.
-    let at_most = usize::try_from(size.saturating_mul(3)).unwrap_or(usize::MAX);
+    let growth = if part.is_numbered { 12 } else { 3 };
+    let at_most = usize::try_from(size.saturating_mul(growth)).unwrap_or(usize::MAX);
     let room = room
         .bytes(at_most.saturating_add(used))
         .saturating_sub(used);
@@ -166,32 +166,60 @@ type Excerpt = io::Result<(Vec<u8>, Option<String>)>;
 
 impl<R: BufRead + Seek> Source<R> {
     fn read(self, part: Part) -> Excerpt {
-        match part {
-            Part::From {
-                offset,
-                skip_lines,
-                lines,
-            } => self.forwards(offset, skip_lines, lines),
-            Part::Last(lines) => self.backwards(lines),
+        match part.tail {
+            Some(lines) => self.tail(lines, part.is_numbered),
+            None => self.forwards(part),
         }
     }
 
-    fn forwards(mut self, offset: u64, skip_lines: usize, lines: Option<usize>) -> Excerpt {
-        let mut position = self.start;
-        if offset > position {
-            position = self.reader.seek(SeekFrom::Start(offset))?;
+    /// The number of the line that holds this byte. It takes a pass over all before it.
+    fn line_at(&mut self, position: u64) -> io::Result<usize> {
+        self.reader.seek(SeekFrom::Start(self.start))?;
+        let (mut before, mut line) = ((&mut self.reader).take(position - self.start), 1);
+        while let chunk @ [_, ..] = before.fill_buf()? {
+            line += memchr::memchr_iter(b'\n', chunk).count();
+            let length = chunk.len();
+            before.consume(length);
         }
-        for skipped in 0..skip_lines {
-            match self.reader.skip_until(b'\n')? {
-                0 => {
-                    return Ok((
-                        Vec::new(),
-                        Some(format!("The file has only {skipped} lines.")),
-                    ));
-                }
-                length => position += length as u64,
+        Ok(line)
+    }
+
+    /// The most that a line's number and its escaped tab can add.
+    fn per_line(&self, is_numbered: bool) -> usize {
+        let digits = self.size.max(self.room as u64).max(1).ilog10() as usize + 1;
+        if is_numbered { digits + 2 } else { 0 }
+    }
+
+    fn forwards(mut self, part: Part) -> Excerpt {
+        let (mut position, mut line) = (self.start, 1);
+        if part.offset > position {
+            if part.is_numbered || part.end_line.is_some() {
+                line = self.line_at(part.offset)?;
             }
+            position = self.reader.seek(SeekFrom::Start(part.offset))?;
         }
+        for _ in 0..part.skipped_lines() {
+            let length = self.reader.skip_until(b'\n')?;
+            if self.reader.fill_buf()?.is_empty() {
+                let lines = line - usize::from(length == 0);
+                return Ok((
+                    Vec::new(),
+                    Some(format!("The file has only {lines} lines.")),
+                ));
+            }
+            (position, line) = (position + length as u64, line + 1);
+        }
+        let lines = part
+            .head
+            .or(part.end_line.map(|end| end.saturating_sub(line - 1)));
+        let per_line = self.per_line(part.is_numbered);
+        let shown = |bytes: Vec<u8>| {
+            if part.is_numbered {
+                numbered(&bytes, line)
+            } else {
+                bytes
+            }
+        };
         let mut bytes = Vec::new();
         let mut reader = self.reader.take(self.room as u64 + 1);
         if let Some(lines) = lines {
@@ -204,8 +232,9 @@ impl<R: BufRead + Seek> Source<R> {
             bytes.reserve(self.size.saturating_sub(position).min(self.room as u64) as usize + 1);
             reader.read_to_end(&mut bytes)?;
         }
-        let fitting = bound::fitting(bytes.iter(), self.room);
+        let fitting = bound::fitting(bytes.iter(), self.room, per_line);
         if bytes.len() == fitting {
+            let mut bytes = shown(bytes);
             if lines.is_some() && bytes.pop_if(|last| *last == b'\n').is_some() {
                 bytes.pop_if(|last| *last == b'\r');
             }
@@ -218,16 +247,30 @@ impl<R: BufRead + Seek> Source<R> {
                 .unwrap_or(fitting),
         );
         let next = position + bytes.len() as u64;
+        let instead = if part.skipped_lines() > 0 {
+            " in place of startLine"
+        } else {
+            ""
+        };
         Ok((
-            bytes,
+            shown(bytes),
             Some(format!(
-                "Cut at byte {next} of {}: call read_text_file with offset={next} for more. maxBytes gives larger pages.",
+                "Cut at byte {next} of {}: call read_text_file with offset={next}{instead} for more. maxBytes gives larger pages.",
                 self.size
             )),
         ))
     }
 
-    fn backwards(mut self, lines: usize) -> Excerpt {
+    fn tail(mut self, lines: usize, is_numbered: bool) -> Excerpt {
+        let (bytes, note) = self.backwards(lines, self.per_line(is_numbered))?;
+        if !is_numbered {
+            return Ok((bytes, note));
+        }
+        let position = self.size.saturating_sub(bytes.len() as u64).max(self.start);
+        Ok((numbered(&bytes, self.line_at(position)?), note))
+    }
+
+    fn backwards(&mut self, lines: usize, per_line: usize) -> Excerpt {
         let mut window = self.room.min(16 << 10);
         loop {
             let from = self.size.saturating_sub(window as u64).max(self.start);
@@ -236,7 +279,7 @@ impl<R: BufRead + Seek> Source<R> {
             (&mut self.reader)
                 .take(window as u64)
                 .read_to_end(&mut bytes)?;
-            let excess = bytes.len() - bound::fitting(bytes.iter().rev(), self.room);
+            let excess = bytes.len() - bound::fitting(bytes.iter().rev(), self.room, per_line);
             bytes.drain(..excess);
             let body = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
             if let Some(newline) = memchr::memrchr_iter(b'\n', body).nth(lines - 1) {
@@ -256,6 +299,17 @@ impl<R: BufRead + Seek> Source<R> {
             window = self.room.min(window.saturating_mul(4));
         }
     }
+}
+
+/// Each line with its number and a tab before it.
+fn numbered(text: &[u8], first: usize) -> Vec<u8> {
+    let mut all = Vec::with_capacity(text.len() * 5 / 4);
+    for (line, number) in text.split_inclusive(|byte| *byte == b'\n').zip(first..) {
+        all.extend_from_slice(number.to_string().as_bytes());
+        all.push(b'\t');
+        all.extend_from_slice(line);
+    }
+    all
 }
 
 fn starts_a_character(byte: &u8) -> bool {
@@ -287,10 +341,9 @@ mod tests {
                 let (page, note) = read(
                     text,
                     room,
-                    Part::From {
+                    Part {
                         offset,
-                        skip_lines: 0,
-                        lines: None,
+                        ..Part::default()
                     },
                 );
                 all += &page;
@@ -303,10 +356,14 @@ mod tests {
 
     #[test]
     fn a_tail_counts_lines_whether_or_not_the_last_is_ended() {
-        assert_eq!(read("a\nb\nc\n", 99, Part::Last(2)).0, "b\nc\n");
-        assert_eq!(read("a\nb\nc", 99, Part::Last(2)).0, "b\nc");
-        assert_eq!(read("a\nb", 99, Part::Last(5)).0, "a\nb");
-        let (text, note) = read("aaaa\nbbbb\ncccc\n", 8, Part::Last(3));
+        let last = |lines| Part {
+            tail: Some(lines),
+            ..Part::default()
+        };
+        assert_eq!(read("a\nb\nc\n", 99, last(2)).0, "b\nc\n");
+        assert_eq!(read("a\nb\nc", 99, last(2)).0, "b\nc");
+        assert_eq!(read("a\nb", 99, last(5)).0, "a\nb");
+        let (text, note) = read("aaaa\nbbbb\ncccc\n", 8, last(3));
         assert_eq!((text.as_str(), note.is_some()), ("cccc\n", true));
     }
 }

@@ -10,6 +10,8 @@ use crate::disk::{Entry, entries};
 use crate::glob::Excluded;
 use crate::paths::{at, below, join};
 
+const IGNORED_NAMED: usize = 5;
+
 /// An entry that the walk has reached.
 pub struct Visit<'a> {
     pub path: &'a str,
@@ -32,7 +34,11 @@ pub struct Walk<'a> {
     excluded: &'a Excluded,
     /// The rules of the folders on the way here, outermost first. None leaves nothing out.
     rules: Option<Vec<Rules>>,
+    /// How many entries git's rules left out, and the first few.
     pub ignored: usize,
+    first_ignored: Vec<String>,
+    /// Whether the caller would miss an entry. Only those count as left out.
+    wanted: &'a dyn Fn(&Visit) -> bool,
     /// Paths that could not be read, with the reason.
     pub failures: Vec<String>,
 }
@@ -50,6 +56,8 @@ impl<'a> Walk<'a> {
             excluded,
             rules: None,
             ignored: 0,
+            first_ignored: Vec::new(),
+            wanted: &|_| true,
             failures: Vec::new(),
         }
     }
@@ -68,6 +76,10 @@ impl<'a> Walk<'a> {
         }
         self.rules = Some(rules);
         self
+    }
+
+    pub fn wanting(self, wanted: &'a dyn Fn(&Visit) -> bool) -> Self {
+        Self { wanted, ..self }
     }
 
     pub fn run(&mut self, mut visit: impl FnMut(Visit) -> Next) -> Result<()> {
@@ -102,16 +114,22 @@ impl<'a> Walk<'a> {
             if self.excluded.matches(relative) {
                 continue;
             }
-            if self.is_ignored(path, entry) {
-                self.ignored += 1;
-                continue;
-            }
-            match visit(Visit {
+            let reached = Visit {
                 path,
                 relative,
                 entry,
                 depth,
-            }) {
+            };
+            if self.is_ignored(path, entry) {
+                if (self.wanted)(&reached) {
+                    self.ignored += 1;
+                    if self.ignored <= IGNORED_NAMED {
+                        self.first_ignored.push(relative.into());
+                    }
+                }
+                continue;
+            }
+            match visit(reached) {
                 Next::Stop => return false,
                 Next::Enter if entry.is_dir() => match entries(path) {
                     Ok(inner) if !self.descend(path, &inner, depth + 1, visit) => return false,
@@ -134,6 +152,17 @@ impl<'a> Walk<'a> {
             }
         }
         entry.name == ".git"
+    }
+
+    pub fn ignored_note(&self) -> Option<String> {
+        let more = match self.ignored.saturating_sub(IGNORED_NAMED) {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let names = self.first_ignored.join(", ");
+        (self.ignored > 0).then(|| {
+            format!("Left out, as git ignores them: {names}{more}. includeIgnored shows them.")
+        })
     }
 
     /// "No matches" must not hide "could not look".

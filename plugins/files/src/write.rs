@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 
-use toolcrib_sdk::{Result, bail};
+use toolcrib_sdk::{Error, Result, bail};
 
 use crate::encoding::Format;
 use crate::near;
@@ -41,7 +41,7 @@ pub fn replace(path: &str, bytes: &[u8]) -> Result<()> {
     let target = through_symlinks(path)?;
     fs::write(STAGED, bytes).map_err(at(path))?;
     match fs::rename(STAGED, &target) {
-        Err(error) if error.kind() == ErrorKind::NotFound => missing_folder(&target),
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(missing_folder(&target)),
         moved => moved.map_err(at(path)),
     }
 }
@@ -79,11 +79,9 @@ pub fn folder(path: &str) -> Result<()> {
 
 pub fn rename(source: &str, destination: &str) -> Result<()> {
     fs::symlink_metadata(source).map_err(at(source))?;
-    if fs::symlink_metadata(destination).is_ok() {
-        bail!("the destination already exists: {destination}");
-    }
+    check_is_free(destination)?;
     match fs::rename(source, destination) {
-        Err(error) if error.kind() == ErrorKind::NotFound => missing_folder(destination),
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(missing_folder(destination)),
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
             bail!(
                 "{source} and {destination} are on different disks, and a move works only within one"
@@ -93,8 +91,17 @@ pub fn rename(source: &str, destination: &str) -> Result<()> {
     }
 }
 
-fn missing_folder(path: &str) -> Result<()> {
+pub fn check_is_free(destination: &str) -> Result<()> {
+    if fs::symlink_metadata(destination).is_ok() {
+        bail!("the destination already exists: {destination}");
+    }
+    Ok(())
+}
+
+pub fn missing_folder(path: &str) -> Error {
     let folder = parent(path);
     let near = near::suggestion(folder);
-    bail!("the directory {folder} does not exist; make it with create_directory{near}")
+    Error::new(format!(
+        "the directory {folder} does not exist; make it with create_directory{near}"
+    ))
 }
