@@ -197,7 +197,8 @@ def test_taking_a_grant_away_closes_its_connections(home, api):
     assert not closed.is_set()
     configure(home)
     wait_for(closed.is_set, "the connection to close")
-    assert "no grant covers that host" in refusal(client, api.url)
+    call = {"url": api.url, "client": "urllib"}
+    wait_for(lambda: "no grant covers" in text(client.call("web_get", call)), "a refusal")
 
 
 def test_connections_are_limited(home, mock):
@@ -207,3 +208,14 @@ def test_connections_are_limited(home, mock):
         client.ok("web_first_line", url=url)
     assert "open_files limit is 3" in client.error("web_first_line", url=url)
     assert len(mock.requests) == 3
+
+
+def test_failures_are_logged_with_their_cause_at_a_bounded_rate(home):
+    with echo_server(tls(trustme.CA())) as api:
+        start = time.monotonic()
+        client = serve(home, [api.url], [api.url])
+        for _ in range(100):
+            client.ok("web_send", url=api.url, request="GET / HTTP/1.0\r\n\r\n")
+        client.close()
+        logged = client.process.stderr.count(f"{api.url} failed: invalid peer certificate")
+        assert 50 <= logged <= 50 + 5 * (time.monotonic() - start)

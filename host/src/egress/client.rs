@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::mask::{Masker, Secrets};
 use super::request::{self, Allowed};
 use super::{Body, Egress, Error, Reply, credentials, error};
-use crate::policy::{Denial, Incidents, Limit, Settings};
+use crate::policy::{Denial, Incidents, Limit, RateLimiter, Settings};
 
 /// How much of a body is fetched before its reader asks, so that small ones free their turn.
 const READ_AHEAD: usize = 128 << 10;
@@ -35,6 +35,8 @@ pub struct HttpClient {
     turns: Semaphore,
     /// Cloned by each response that holds a turn and waits to be read.
     stalled: Arc<()>,
+    /// A process can fail without end, and must not push other plugins' lines out of the log.
+    failures: RateLimiter,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -65,6 +67,7 @@ impl HttpClient {
             revoked: revoked.clone(),
             turns: Semaphore::new(settings.limits.parallel_requests as usize),
             stalled: Arc::default(),
+            failures: RateLimiter::new(5, 50),
         }))
     }
 
@@ -249,9 +252,15 @@ impl HttpClient {
         error
     }
 
+    pub(super) fn log_failure(&self, what: &str, origin: &str, cause: &str) {
+        if self.failures.allows() {
+            let plugin = &self.settings.name;
+            tracing::info!(plugin, "{what} {origin} failed: {cause}");
+        }
+    }
+
     fn failed(&self, origin: &str, error: &reqwest::Error) -> Error {
-        let (plugin, cause) = (&self.settings.name, error::cause(error));
-        tracing::info!(plugin, "a request to {origin} failed: {cause}");
+        self.log_failure("a request to", origin, &error::cause(error));
         match Error::find_in(error) {
             Some(Error::NotPublic) => self.note(Error::private(origin)),
             Some(known) => known,

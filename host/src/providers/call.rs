@@ -7,11 +7,10 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::PluginContext;
-use super::rate::RateLimiter;
 use crate::json::Json;
 use crate::model::{Answer, Failure, Level};
 use crate::policy::text::shorten;
-use crate::policy::{Caller, Incidents, Limit, Noted};
+use crate::policy::{Caller, Incidents, Limit, Noted, RateLimiter};
 
 const PROGRESS_PER_SECOND: u32 = 20;
 const PROGRESS_BURST: u32 = 100;

@@ -12,7 +12,6 @@ pub mod native;
 mod plugin;
 pub mod process;
 mod protected;
-mod rate;
 pub mod wasm;
 
 use std::path::PathBuf;

@@ -7,9 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio_util::sync::CancellationToken;
 
 use super::memory::{Account, Budget};
-use super::rate::RateLimiter;
 use crate::model::Change;
-use crate::policy::{Caller, Settings};
+use crate::policy::{Caller, RateLimiter, Settings};
 
 type OnChange = dyn Fn(&Arc<Caller>, Change) + Send + Sync;
 

@@ -131,8 +131,8 @@ impl Proxy {
         if has_credential {
             let accepted = self.certificates.as_ref()?.acceptor.accept(stream).await;
             let accepted = accepted.inspect_err(|error| {
-                let (plugin, origin) = (&self.client.settings.name, origin_of(&origin));
-                tracing::info!(plugin, "its TLS handshake for {origin} failed: {error}");
+                let (origin, cause) = (origin_of(&origin), error.to_string());
+                (self.client).log_failure("its TLS handshake for", &origin, &cause);
             });
             return (self.serve_requests(accepted.ok()?, Some(&origin)).await).map(drop);
         }

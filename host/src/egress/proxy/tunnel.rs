@@ -35,11 +35,11 @@ pub async fn connect(
         Ok(Err(error)) => error,
         Err(_) => Error::ConnectTimeout.into(),
     };
-    let (plugin, origin) = (&client.settings.name, origin_of(origin));
+    let origin = origin_of(origin);
     let cause = error
         .source()
         .map_or(error.to_string(), |_| error::cause(&*error));
-    tracing::info!(plugin, "a connection to {origin} failed: {cause}");
+    client.log_failure("a connection to", &origin, &cause);
     Err(match Error::find_in(&*error) {
         Some(Error::NotPublic) => Error::private(&origin),
         known => known.unwrap_or(Error::Unreachable),
