@@ -1,30 +1,24 @@
-//! Walks the commits, in the order and with the simplification of `git log`.
+//! Reads commits, and walks them newest first.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::rc::Rc;
 
 use gix_hash::ObjectId;
 use gix_mailmap::Snapshot;
 use gix_object::CommitRef;
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
-use jiff::tz::{TimeZone, TimeZoneDatabase};
-use toolcrib_sdk::{Error, Result, data};
+use toolcrib_sdk::{Error, Result};
 
-use crate::page::json_size;
 use crate::refs;
 use crate::repository::{Repository, read_text};
 use crate::store::Object;
-
-const LONGEST_SUBJECT: usize = 500;
 
 pub struct Commit {
     pub id: ObjectId,
     pub tree: ObjectId,
     pub parents: Vec<ObjectId>,
     /// When it was committed, in seconds.
-    time: i64,
+    pub time: i64,
     object: Rc<Object>,
 }
 
@@ -81,7 +75,7 @@ pub fn mailmap(repository: &Repository) -> Result<Snapshot> {
 }
 
 /// Gives the newest of the commits that it has been handed, each once.
-struct Walk<'a> {
+pub struct Walk<'a> {
     repository: &'a Repository,
     /// By time, then by arrival, which is the position in `waiting`.
     order: BinaryHeap<(i64, Reverse<usize>)>,
@@ -90,7 +84,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(
+    pub fn new(
         repository: &'a Repository,
         starts: &[ObjectId],
         skip: HashSet<ObjectId>,
@@ -105,7 +99,7 @@ impl<'a> Walk<'a> {
         Ok(walk)
     }
 
-    fn add(&mut self, ids: &[ObjectId]) -> Result<()> {
+    pub fn add(&mut self, ids: &[ObjectId]) -> Result<()> {
         for &id in ids {
             if self.seen.insert(id) {
                 let commit = Commit::read(self.repository, id)?;
@@ -116,19 +110,72 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn pop(&mut self) -> Option<Box<Commit>> {
+    pub fn pop(&mut self) -> Option<Box<Commit>> {
         let (_, Reverse(position)) = self.order.pop()?;
         self.waiting[position].take()
     }
 }
 
 /// A commit and all that came before it. Dates can lie, so the walk never stops early.
-fn ancestry(repository: &Repository, tip: ObjectId) -> Result<HashSet<ObjectId>> {
+pub fn ancestry(repository: &Repository, tip: ObjectId) -> Result<HashSet<ObjectId>> {
     let mut walk = Walk::new(repository, &[tip], HashSet::new())?;
     while let Some(commit) = walk.pop() {
         walk.add(&commit.parents)?;
     }
     Ok(walk.seen)
+}
+
+/// `ancestor`, and the commits between it and `tips`.
+pub fn descendants(
+    repository: &Repository,
+    ancestor: ObjectId,
+    tips: &[ObjectId],
+) -> Result<HashSet<ObjectId>> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    let mut walk = Walk::new(repository, tips, HashSet::from([ancestor]))?;
+    while let Some(commit) = walk.pop() {
+        walk.add(&commit.parents)?;
+        for &parent in &commit.parents {
+            children.entry(parent).or_default().push(commit.id);
+        }
+    }
+    let (mut found, mut pending) = (HashSet::new(), vec![ancestor]);
+    while let Some(id) = pending.pop() {
+        found.insert(id);
+        pending.extend(children.remove(&id).unwrap_or_default());
+    }
+    Ok(found)
+}
+
+/// How many commits each has that the other lacks. Like git, it trusts dates to end the walk.
+pub fn ahead_and_behind(
+    repository: &Repository,
+    one: ObjectId,
+    other: ObjectId,
+) -> Result<[usize; 2]> {
+    const BOTH: u8 = 3;
+    let (mut sides, mut order) = (HashMap::<ObjectId, u8>::new(), BinaryHeap::new());
+    let (mut reached, mut oldest) = (vec![(one, 1), (other, 2)], i64::MAX);
+    if one == other {
+        return Ok([0, 0]);
+    }
+    loop {
+        for (id, side) in reached.drain(..) {
+            let known = sides.entry(id).or_default();
+            if *known | side != *known {
+                *known |= side;
+                let commit = Commit::read(repository, id)?;
+                if *known != BOTH {
+                    oldest = oldest.min(commit.time);
+                }
+                order.push((commit.time, id, commit.parents));
+            }
+        }
+        let Some((_, id, parents)) = order.pop().filter(|(time, ..)| *time >= oldest) else {
+            return Ok([1, 2].map(|side| sides.values().filter(|it| **it == side).count()));
+        };
+        reached.extend(parents.into_iter().map(|parent| (parent, sides[&id])));
+    }
 }
 
 /// The newest common ancestor that no other common ancestor descends from.
@@ -153,188 +200,4 @@ pub fn merge_base(repository: &Repository, one: ObjectId, other: ObjectId) -> Re
     (candidates.iter().map(|commit| commit.id))
         .find(|id| !older.seen.contains(id))
         .ok_or_else(|| Error::not_found("the two commits have no common ancestor"))
-}
-
-/// The commits that a revision such as `a..b` covers.
-#[derive(Default)]
-struct Range {
-    tips: Vec<ObjectId>,
-    excluded: HashSet<ObjectId>,
-    /// The excluded commit that was named.
-    bottom: Option<ObjectId>,
-}
-
-impl Range {
-    fn parse(repository: &Repository, revision: &str) -> Result<Self> {
-        let commit = |name| refs::commit(repository, name);
-        let mut range = Self::default();
-        if let Some((one, other)) = revision.split_once("...") {
-            let (one, other) = (commit(one)?, commit(other)?);
-            range.tips = vec![one, other];
-            range.excluded = &ancestry(repository, one)? & &ancestry(repository, other)?;
-        } else if let Some((bottom, tip)) = revision.split_once("..") {
-            range.tips = vec![commit(tip)?];
-            range.excluded = ancestry(repository, *range.bottom.insert(commit(bottom)?))?;
-        } else {
-            range.tips = vec![commit(revision)?];
-        }
-        Ok(range)
-    }
-
-    /// Whether a commit changed `path`, and the parents whose history can explain its state.
-    /// As in git, a merge that took the path whole from one parent leads only to that parent.
-    fn simplify<'c>(
-        &self,
-        repository: &Repository,
-        commit: &'c Commit,
-        path: &str,
-    ) -> Result<(bool, &'c [ObjectId])> {
-        let state = |tree| repository.store.lookup(tree, path);
-        let now = state(commit.tree)?;
-        let mut changed = commit.parents.is_empty() && now.is_some();
-        for parent in &commit.parents {
-            if state(Commit::read(repository, *parent)?.tree)? != now {
-                changed = true;
-            } else if !self.excluded.contains(parent) || self.bottom == Some(*parent) {
-                return Ok((false, std::slice::from_ref(parent)));
-            }
-        }
-        Ok((changed, &commit.parents))
-    }
-}
-
-pub struct Filter {
-    author: Option<String>,
-    message: Option<String>,
-    path: String,
-    since: i64,
-    until: i64,
-}
-
-impl Filter {
-    pub fn new(
-        author: Option<&str>,
-        message: Option<&str>,
-        path: String,
-        since: Option<&str>,
-        until: Option<&str>,
-    ) -> Result<Self> {
-        Ok(Self {
-            author: author.map(str::to_lowercase),
-            message: message.map(str::to_lowercase),
-            path,
-            since: since.map_or(Ok(i64::MIN), |text| moment(text, Time::MIN))?,
-            until: until.map_or(Ok(i64::MAX), |text| moment(text, Time::MAX))?,
-        })
-    }
-
-    fn matches(&self, details: &Details) -> bool {
-        let holds = |text: &str, part: &Option<String>| {
-            (part.as_ref()).is_none_or(|part| text.to_lowercase().contains(part))
-        };
-        holds(&details.author, &self.author) && holds(&details.message, &self.message)
-    }
-}
-
-/// A bare date means `time_of_day` in the user's zone. Git would take the present time of day.
-fn moment(text: &str, time_of_day: Time) -> Result<i64> {
-    let invalid = || {
-        Error::invalid_arguments(format!(
-            "{text:?} is not a clear date; write it as 2026-03-01, 2026-03-01T12:00:00Z or 2 weeks ago"
-        ))
-    };
-    let text = text.trim();
-    // The default database would first look for zone files, which no grant covers.
-    let zone = TimeZoneDatabase::bundled().get(&toolcrib_sdk::time_zone());
-    let zone = zone.unwrap_or(TimeZone::UTC);
-    let day = Date::strptime("%Y-%m-%d", text).map(|date| date.to_datetime(time_of_day));
-    if let Ok(instant) = text.parse::<Timestamp>() {
-        Ok(instant.as_second())
-    } else if let Ok(local) = day.or_else(|_| text.parse()) {
-        Ok(zone.to_timestamp(local)?.as_second())
-    } else if text.contains(char::is_alphabetic) {
-        let now = Timestamp::now().to_zoned_datetime(zone);
-        let parsed = gix_date::parse(text, Some(now));
-        Ok(parsed.map_err(|_| invalid())?.seconds)
-    } else {
-        // Such as 01/02/2026, which has two meanings.
-        Err(invalid())
-    }
-}
-
-#[data(output)]
-pub struct Log {
-    commits: Vec<Summary>,
-    // Present when there are more commits: pass it as `offset` to get them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<u32>,
-}
-
-#[data(output)]
-struct Summary {
-    id: String,
-    // `Name <email>`
-    author: String,
-    // When it was authored, in the author's time zone.
-    date: String,
-    // The message's first paragraph. The show tool gives all of it.
-    subject: String,
-}
-
-pub fn log(
-    repository: &Repository,
-    revision: &str,
-    filter: &Filter,
-    limit: u32,
-    offset: u32,
-    page_size: usize,
-) -> Result<Log> {
-    let (range, mailmap) = (Range::parse(repository, revision)?, mailmap(repository)?);
-    let mut walk = Walk::new(repository, &range.tips, range.excluded.clone())?;
-    let (mut commits, mut matched, mut size) = (Vec::new(), 0, 0);
-    while let Some(commit) = walk.pop().filter(|commit| commit.time >= filter.since) {
-        let (changed, parents) = match filter.path.as_str() {
-            "" => (true, &commit.parents[..]),
-            path => range.simplify(repository, &commit, path)?,
-        };
-        walk.add(parents)?;
-        if !changed || commit.time > filter.until {
-            continue;
-        }
-        let details = commit.details(&mailmap)?;
-        if !filter.matches(&details) {
-            continue;
-        }
-        if commits.len() == limit as usize || size > page_size {
-            return Ok(Log {
-                commits,
-                next_offset: Some(matched),
-            });
-        }
-        matched += 1;
-        if matched > offset {
-            let summary = Summary {
-                id: commit.id.to_string(),
-                subject: subject(&details.message),
-                author: details.author,
-                date: details.date,
-            };
-            size += json_size(&summary);
-            commits.push(summary);
-        }
-    }
-    Ok(Log {
-        commits,
-        next_offset: None,
-    })
-}
-
-fn subject(message: &str) -> String {
-    let lines = (message.lines().map(str::trim_end)).skip_while(|line| line.is_empty());
-    let paragraph: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let mut subject = paragraph.join(" ");
-    if subject.len() > LONGEST_SUBJECT {
-        subject.replace_range(subject.floor_char_boundary(LONGEST_SUBJECT).., "…");
-    }
-    subject
 }

@@ -1,29 +1,34 @@
 //! Git repositories, read-only, with no git command and no whole pack in memory.
 
+mod blame;
 mod config;
 mod diff;
+mod grep;
 mod history;
+mod log;
 mod page;
 mod refs;
 mod repository;
 mod show;
+mod status;
 mod store;
+mod untracked;
 
 /// Models write "" for an option that they do not want.
 fn given(option: Option<&str>) -> Option<&str> {
     option.filter(|text| !text.is_empty())
 }
 
-/// Read the history of git repositories: log, show and diff.
+/// Read git repositories: status, log, show, diff, blame and grep.
 #[toolcrib_sdk::plugin(need(read, "the repositories to read"))]
 mod git {
     use toolcrib_sdk::{Error, Result};
 
-    use super::history::{self, Filter, Log};
+    use super::log::{self, Filter, Log};
     use super::page::{self, Page};
     use super::refs::{self, Refs};
     use super::repository::Repository;
-    use super::{diff, given, show};
+    use super::{blame, diff, given, grep, show, status};
 
     /// List commits, newest first. Pass `next_offset` as `offset` for more. In all git tools, `repo` is an absolute path, optional if one folder is granted, and `path` is a file or folder from its top.
     #[tool(read_only, open_world = false)]
@@ -37,7 +42,11 @@ mod git {
         author: Option<&str>,
         /// Substring
         message: Option<&str>,
+        /// Text added or removed (-S)
+        changed_text: Option<&str>,
         path: Option<&str>,
+        /// Follow `path` through renames
+        follow: Option<bool>,
         /// 2026-03-01, RFC 3339 or `2 weeks ago`
         since: Option<&str>,
         until: Option<&str>,
@@ -50,9 +59,11 @@ mod git {
         let [repo, author, message, since, until] =
             [repo, author, message, since, until].map(given);
         let repository = Repository::open(repo)?;
-        let filter = Filter::new(author, message, repository.inner_path(path)?, since, until)?;
+        let mut filter = Filter::new(author, message, repository.inner_path(path)?, since, until)?;
+        filter.changed_text = given(changed_text).map(str::to_owned);
+        filter.follows = follow == Some(true);
         let (offset, size) = (offset.unwrap_or(0), page::size(max_bytes));
-        history::log(&repository, revision, &filter, limit, offset, size)
+        log::log(&repository, revision, &filter, limit, offset, size)
     }
 
     /// Show a commit and its patch, or a file or folder as it was.
@@ -113,11 +124,69 @@ mod git {
         let mut page = Page::new(offset, max_bytes);
         let (old, new) = diff::Side::pair(&repository, from, to, staged)?;
         diff::write(&repository, old, new, &options, &mut page)?;
-        let tracks_modes = repository.config.is_on("core.filemode") != Some(false);
+        let tracks_modes = repository.config.tracks_modes();
         page.finish(match new == diff::Side::WorkingFiles && tracks_modes {
             true => "No differences. A changed executable bit cannot be seen until it is staged.",
             false => "No differences.",
         })
+    }
+
+    /// Like git status --short --branch. Cannot see an unstaged chmod.
+    #[tool(read_only, open_world = false)]
+    fn status(
+        repo: Option<&str>,
+        path: Option<&str>,
+        /// List the files in untracked folders
+        all_untracked: Option<bool>,
+        offset: Option<usize>,
+        max_bytes: Option<usize>,
+    ) -> Result<String> {
+        let repository = Repository::open(given(repo))?;
+        let (path, mut page) = (repository.inner_path(path)?, Page::new(offset, max_bytes));
+        status::write(&repository, &path, all_untracked == Some(true), &mut page)?;
+        page.finish("")
+    }
+
+    /// Show a file's lines under the commits that last changed them.
+    #[tool(read_only, open_world = false)]
+    fn blame(
+        repo: Option<&str>,
+        path: &str,
+        start_line: Option<u32>,
+        end_line: Option<u32>,
+        /// The working file by default
+        revision: Option<&str>,
+        max_bytes: Option<usize>,
+    ) -> Result<String> {
+        let repository = Repository::open(given(repo))?;
+        let (path, size) = (repository.inner_path(Some(path))?, page::size(max_bytes));
+        blame::blame(
+            &repository,
+            given(revision),
+            &path,
+            (start_line, end_line),
+            size,
+        )
+    }
+
+    /// Search the files of a commit with a regex.
+    #[tool(read_only, open_world = false)]
+    #[allow(clippy::too_many_arguments)]
+    fn grep(
+        repo: Option<&str>,
+        pattern: &str,
+        #[arg(default = "HEAD")] revision: &str,
+        path: Option<&str>,
+        literal: Option<bool>,
+        ignore_case: Option<bool>,
+        offset: Option<usize>,
+        max_bytes: Option<usize>,
+    ) -> Result<String> {
+        let regex = grep::compile(pattern, literal == Some(true), ignore_case == Some(true))?;
+        let repository = Repository::open(given(repo))?;
+        let (path, mut page) = (repository.inner_path(path)?, Page::new(offset, max_bytes));
+        grep::search(&repository, revision, &path, &regex, &mut page)?;
+        page.finish("No matches.")
     }
 
     /// List branches and tags, and the current branch.
@@ -126,12 +195,16 @@ mod git {
         repo: Option<&str>,
         /// Substring
         matching: Option<&str>,
+        /// A commit
+        contains: Option<&str>,
+        not_contains: Option<&str>,
         max_bytes: Option<usize>,
     ) -> Result<Refs> {
         let repository = Repository::open(given(repo))?;
         refs::list(
             &repository,
             matching.unwrap_or_default(),
+            [contains, not_contains].map(given),
             page::size(max_bytes),
         )
     }

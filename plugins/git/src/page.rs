@@ -9,6 +9,8 @@ use toolcrib_sdk::{Error, Result, serde_json};
 const PAGE_BYTES: usize = 32_000;
 /// With escapes, the most still fits the default output limit.
 const ALLOWED_BYTES: (usize, usize) = (1000, 4 << 20);
+/// Of a longer line, as in minified code, this much is shown.
+const LONGEST_LINE: usize = 400;
 
 /// The size of a page, given the caller's `max_bytes`.
 pub fn size(max_bytes: Option<usize>) -> usize {
@@ -18,6 +20,22 @@ pub fn size(max_bytes: Option<usize>) -> usize {
 
 pub fn json_size(value: &impl Serialize) -> usize {
     serde_json::to_string(value).map_or(0, |json| json.len() + 1)
+}
+
+/// A line of a file, or the part of it around the byte `at`.
+pub fn excerpt(line: &[u8], at: usize) -> String {
+    let boundary = |at: usize| {
+        let rest = line[at..].iter().take(3);
+        at + rest.take_while(|byte| **byte & 0xc0 == 0x80).count()
+    };
+    let start = (at.saturating_sub(LONGEST_LINE / 4)).min(line.len().saturating_sub(LONGEST_LINE));
+    let end = boundary(line.len().min(start + LONGEST_LINE));
+    let start = if start > 0 { boundary(start) } else { 0 };
+    let [before, after] = [start > 0, end < line.len()].map(|is_cut| if is_cut { "…" } else { "" });
+    format!(
+        "{before}{}{after}",
+        String::from_utf8_lossy(&line[start..end])
+    )
 }
 
 pub struct Page {

@@ -7,7 +7,7 @@ use gix_hash::ObjectId;
 use gix_object::{Kind, TagRef};
 use toolcrib_sdk::{Error, Result, bail, data};
 
-use crate::history::Commit;
+use crate::history::{self, Commit};
 use crate::page::json_size;
 use crate::repository::{Repository, read_text};
 
@@ -68,7 +68,18 @@ pub fn head(repository: &Repository) -> Result<Option<ObjectId>> {
     follow(repository, &packed(repository)?, "HEAD")
 }
 
-pub fn list(repository: &Repository, matching: &str, page_size: usize) -> Result<Refs> {
+/// What a full name, such as `refs/heads/main`, points to.
+pub fn find(repository: &Repository, name: &str) -> Result<Option<ObjectId>> {
+    follow(repository, &packed(repository)?, name)
+}
+
+/// The full name of the branch that is checked out. None when HEAD is detached.
+pub fn current(repository: &Repository) -> Result<Option<String>> {
+    let head = read_text(&repository.git_dir.join("HEAD"))?;
+    Ok(head.strip_prefix("ref:").map(|name| name.trim().into()))
+}
+
+pub fn all(repository: &Repository) -> Result<BTreeMap<String, ObjectId>> {
     let packed = packed(repository)?;
     let mut all = packed.clone();
     let mut folders = vec![String::from("refs")];
@@ -84,9 +95,32 @@ pub fn list(repository: &Repository, matching: &str, page_size: usize) -> Result
             }
         }
     }
+    Ok(all)
+}
+
+/// `commits` are one that a ref's history must have, and one that it must not.
+pub fn list(
+    repository: &Repository,
+    matching: &str,
+    commits: [Option<&str>; 2],
+    page_size: usize,
+) -> Result<Refs> {
+    let mut all = all(repository)?;
     all.retain(|name, _| name.contains(matching));
+    for (revision, is_wanted) in commits.into_iter().zip([true, false]) {
+        let Some(revision) = revision else { continue };
+        // A tag may name a file or a folder, which has no history.
+        let tips: BTreeMap<_, _> = (all.values())
+            .filter_map(|&id| Some((id, peel(repository, id).ok()?)))
+            .collect();
+        let starts: Vec<_> = tips.values().copied().collect();
+        let later = history::descendants(repository, commit(repository, revision)?, &starts)?;
+        all.retain(|_, id| {
+            tips.get(id)
+                .is_some_and(|tip| later.contains(tip) == is_wanted)
+        });
+    }
     let count = all.len();
-    let head = read_text(&repository.git_dir.join("HEAD"))?;
     let entry = |(name, id): (String, ObjectId)| Ref {
         name,
         id: id.to_string(),
@@ -99,7 +133,7 @@ pub fn list(repository: &Repository, matching: &str, page_size: usize) -> Result
     let refs: Vec<_> = all.into_iter().map(entry).take_while(fits).collect();
     let shown = refs.len();
     Ok(Refs {
-        head: head.strip_prefix("ref:").map(|name| name.trim().into()),
+        head: current(repository)?,
         refs,
         note: (shown < count).then(|| {
             format!(

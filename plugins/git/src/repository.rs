@@ -1,13 +1,14 @@
 //! Finds a repository's parts on disk.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
-use std::fs;
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use gix_hash::{Kind, ObjectId};
-use toolcrib_sdk::{Error, Result, bail};
+use toolcrib_sdk::{Error, GrantedPath, Result, bail};
 
 use crate::config::Config;
 use crate::diff::Attributes;
@@ -25,6 +26,31 @@ pub struct Repository {
     pub store: Store,
     /// The commits at which a shallow clone's history stops.
     pub shallow: HashSet<ObjectId>,
+    /// What `is_folder` has found.
+    folders: RefCell<HashMap<String, bool>>,
+}
+
+/// What git leaves in its folder while an operation waits for the user.
+const UNFINISHED: [(&str, &str); 7] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase or `git am`"),
+    ("MERGE_HEAD", "merge"),
+    ("SQUASH_MSG", "squash merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("sequencer", "cherry-pick or revert"),
+];
+
+/// The innermost grant that covers `path`. Trying a path outside them would be reported as a denial.
+pub fn grant_of(path: &Path) -> Option<GrantedPath> {
+    static GRANTS: LazyLock<Vec<GrantedPath>> = LazyLock::new(toolcrib_sdk::granted_paths);
+    let covering = GRANTS.iter().filter(|grant| path.starts_with(&grant.path));
+    covering.max_by_key(|grant| grant.path.len()).cloned()
+}
+
+/// The folders above a path in the repository, from the outermost, and without the top.
+pub fn parents(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(at, _)| &path[..at])
 }
 
 /// None if there is no such file.
@@ -50,9 +76,7 @@ impl Repository {
             "" => git_dir.clone(),
             other => reachable(&git_dir.join(other))?,
         };
-        let shared = read_text(&common_dir.join("config"))?;
-        let own = read_text(&git_dir.join("config.worktree"))?;
-        let config = Config::parse(&format!("{shared}\n{own}"));
+        let config = Config::read(&common_dir, &git_dir)?;
         if config.get("extensions.refstorage") == Some("reftable") {
             bail!(
                 "this repository keeps its refs in the reftable format, which is not supported\n\
@@ -73,14 +97,59 @@ impl Repository {
             common_dir,
             config,
             attributes: RefCell::default(),
+            folders: RefCell::default(),
         })
     }
 
     pub fn work_tree(&self) -> Result<&Path> {
         match &self.work_tree {
             Some(work_tree) => Ok(work_tree),
-            None => bail!("a bare repository has no index or working files; give `from` and `to`"),
+            None => {
+                bail!("a bare repository has no index or working files; diff needs `from` and `to`")
+            }
         }
+    }
+
+    /// None if there is nothing at `path`. As for git, there is nothing behind a symlink.
+    pub fn working_file(&self, path: &str) -> Result<Option<Metadata>> {
+        if !parents(path).all(|folder| self.is_folder(folder)) {
+            return Ok(None);
+        }
+        match fs::symlink_metadata(self.work_tree()?.join(path)) {
+            Ok(found) => Ok(Some(found)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// False if it is missing, or is a file or a symlink. Other faults show when it is used.
+    pub fn is_folder(&self, path: &str) -> bool {
+        let mut known = self.folders.borrow_mut();
+        if let Some(&is_folder) = known.get(path) {
+            return is_folder;
+        }
+        let found = self
+            .work_tree
+            .as_ref()
+            .map(|top| fs::symlink_metadata(top.join(path)));
+        let is_folder = found.is_some_and(|found| match found {
+            Ok(found) => found.is_dir(),
+            Err(error) => error.kind() != ErrorKind::NotFound,
+        });
+        known.insert(path.into(), is_folder);
+        is_folder
+    }
+
+    /// The operation, such as a merge, that git has begun and not finished.
+    pub fn unfinished(&self) -> Option<&'static str> {
+        let found = UNFINISHED
+            .iter()
+            .find(|(name, _)| self.git_dir.join(name).exists());
+        found.map(|(_, operation)| *operation)
     }
 
     /// A path from the repository's top, with no `.` or spare slash. Empty for everything.
@@ -128,9 +197,10 @@ fn reachable(path: &Path) -> Result<PathBuf> {
 
 /// The work tree and the git directory of the repository that holds `start`.
 fn discover(start: &Path) -> Result<(Option<PathBuf>, PathBuf)> {
-    let grants = toolcrib_sdk::granted_paths();
-    let is_granted = |folder: &&Path| grants.iter().any(|grant| folder.starts_with(&grant.path));
-    for folder in start.ancestors().take_while(is_granted) {
+    for folder in start
+        .ancestors()
+        .take_while(|folder| grant_of(folder).is_some())
+    {
         let dot_git = folder.join(".git");
         if dot_git.join("HEAD").is_file() {
             return Ok((Some(folder.into()), dot_git));

@@ -21,6 +21,8 @@ pub struct Attributes {
     names: MetadataCollection,
     /// `info/attributes`, which overrides the rest.
     local: Option<Search>,
+    /// The user's own file, which the rest override.
+    global: Search,
     /// By the folder's path, with its last slash.
     folders: HashMap<Vec<u8>, Search>,
     /// Where a file that is not checked out is looked for.
@@ -51,7 +53,7 @@ impl Attributes {
             false => Case::Sensitive,
         };
         let in_folders = folders(path).filter_map(|folder| self.folders.get(folder));
-        for search in self.local.iter().chain(in_folders) {
+        for search in self.local.iter().chain(in_folders).chain([&self.global]) {
             if !outcome.is_done() {
                 search.pattern_matching_relative_path(path.into(), case, Some(false), outcome);
             }
@@ -64,6 +66,9 @@ impl Attributes {
             // This defines the macro `binary`.
             Search::new_globals(None::<&Path>, &mut Vec::new(), &mut self.names)?;
             self.ignores_case = repository.config.is_on("core.ignorecase") == Some(true);
+            let top = repository.work_tree.as_ref().unwrap_or(&repository.git_dir);
+            let global = (repository.config).user_file(top, "core.attributesfile", "attributes")?;
+            self.global = self.parse(&global.unwrap_or_default(), "attributes")?;
             if let Some(head) = refs::head(repository)? {
                 self.head_tree = Some(Commit::read(repository, head)?.tree);
             }

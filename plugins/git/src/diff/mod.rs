@@ -12,14 +12,15 @@ use std::rc::Rc;
 
 use gix_hash::ObjectId;
 use gix_object::Kind;
-use gix_object::bstr::BString;
+use gix_object::bstr::{BStr, BString};
 use toolcrib_sdk::{Result, bail};
 
 pub use self::attributes::Attributes;
 use self::convert::Conversion;
-use self::index::Index;
-pub use self::patch::{quoted, short};
-use self::working::Remarks;
+pub use self::index::Index;
+pub use self::patch::{looks_like_text, quoted, short};
+pub use self::renames::{find as find_renames, renamed_from};
+pub use self::working::{Remarks, version as working_version};
 use crate::history::{self, Commit};
 use crate::page::Page;
 use crate::refs;
@@ -89,8 +90,8 @@ impl Side {
 /// One side of a change.
 #[derive(Clone)]
 pub struct Version {
-    path: BString,
-    item: Item,
+    pub path: BString,
+    pub item: Item,
     source: Source,
 }
 
@@ -104,7 +105,7 @@ enum Source {
 }
 
 impl Version {
-    fn stored(path: BString, item: Item) -> Self {
+    pub fn stored(path: BString, item: Item) -> Self {
         Self {
             path,
             item,
@@ -117,7 +118,7 @@ impl Version {
     }
 
     /// None if it is too large to read.
-    fn contents(&self, repository: &Repository) -> Result<Option<Rc<Object>>> {
+    pub fn contents(&self, repository: &Repository) -> Result<Option<Rc<Object>>> {
         let data = match (self.source, self.item.kind()) {
             (_, Item::SUBMODULE) => {
                 let mark = if self.is_dirty() { "-dirty" } else { "" };
@@ -134,17 +135,17 @@ impl Version {
 }
 
 #[derive(Default)]
-struct Change {
-    old: Option<Version>,
-    new: Option<Version>,
+pub struct Change {
+    pub old: Option<Version>,
+    pub new: Option<Version>,
     /// Of a rename, in percent.
-    similarity: Option<usize>,
+    pub similarity: Option<usize>,
 }
 
 impl Change {
-    fn path(&self) -> &[u8] {
+    pub fn path(&self) -> &BStr {
         let version = self.new.as_ref().or(self.old.as_ref());
-        version.map_or(&[], |version| &version.path)
+        version.map_or("".into(), |version| version.path.as_ref())
     }
 }
 
@@ -157,12 +158,21 @@ pub fn write(
 ) -> Result<()> {
     let mut remarks = Remarks::default();
     let mut changes = match (old, new) {
-        (Side::Tree(old), Side::Tree(new)) => between_trees(repository, old, new, &options.path)?,
-        _ => uncommitted(repository, old, new, &options.path, &mut remarks)?,
+        (Side::Tree(old), Side::Tree(new)) => {
+            between_trees(repository, old, new, options.path.as_bytes())?
+        }
+        _ => {
+            let mut index = Index::read(repository)?;
+            index.narrow(&options.path);
+            for path in index.unmerged.keys() {
+                remarks
+                    .lines
+                    .push(format!("Unmerged path {}", quoted("", path)));
+            }
+            uncommitted(repository, &index, old, new, &options.path, &mut remarks)?
+        }
     };
-    for line in remarks.lines {
-        writeln!(page, "* {}", line.replace('\n', " "));
-    }
+    remarks.write(page);
     renames::find(repository, &mut changes)?;
     changes.sort_by(|one, other| one.path().cmp(other.path()));
     for change in &changes {
@@ -175,11 +185,11 @@ pub fn write(
 }
 
 /// Reads only the folders that differ.
-fn between_trees(
+pub fn between_trees(
     repository: &Repository,
     old: ObjectId,
     new: ObjectId,
-    path: &str,
+    path: &[u8],
 ) -> Result<Vec<Change>> {
     let store = &repository.store;
     let mut pending = vec![(
@@ -214,27 +224,23 @@ fn between_trees(
     Ok(changes)
 }
 
-fn uncommitted(
+/// `index` must be narrowed to `path`.
+pub fn uncommitted(
     repository: &Repository,
+    index: &Index,
     old: Side,
     new: Side,
     path: &str,
     remarks: &mut Remarks,
 ) -> Result<Vec<Change>> {
-    let index = Index::read(repository, path)?;
-    for path in &index.unmerged {
-        remarks
-            .lines
-            .push(format!("Unmerged path {}", quoted("", path)));
-    }
     let mut versions = |side| match side {
         Side::Tree(tree) => {
             let empty = repository.store.hash.empty_tree();
-            let added = between_trees(repository, empty, tree, path)?.into_iter();
+            let added = between_trees(repository, empty, tree, path.as_bytes())?.into_iter();
             Ok(added.filter_map(|change| change.new).collect())
         }
         Side::Index => Ok(index.staged()),
-        Side::WorkingFiles => working::versions(repository, &index, remarks),
+        Side::WorkingFiles => working::versions(repository, index, remarks),
     };
     let mut changes = BTreeMap::<BString, Change>::new();
     for version in versions(old)? {

@@ -22,6 +22,10 @@ pub fn short(id: ObjectId) -> String {
     id.to_hex_with_len(7).to_string()
 }
 
+pub fn looks_like_text(data: &[u8]) -> bool {
+    !data[..data.len().min(BINARY_PROBE)].contains(&0)
+}
+
 /// A path that could be misread goes in quotes, with C's escapes.
 pub fn quoted(prefix: &str, path: &[u8]) -> String {
     let mut text = String::from(prefix);
@@ -93,7 +97,6 @@ fn write_sides(
             }
             _ => Some(true),
         };
-        let looks_like_text = |data: &[u8]| !data[..data.len().min(BINARY_PROBE)].contains(&0);
         let data = object.as_ref().map(|object| &object.data[..]);
         Ok(data.filter(|data| is_text.unwrap_or_else(|| looks_like_text(data))))
     });

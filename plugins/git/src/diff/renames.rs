@@ -17,7 +17,7 @@ const MOST_PAIRS: usize = 250_000;
 const MOST_BYTES: usize = 64 << 20;
 const LONGEST_PIECE: usize = 64;
 
-pub(super) fn find(repository: &Repository, changes: &mut Vec<Change>) -> Result<()> {
+pub fn find(repository: &Repository, changes: &mut Vec<Change>) -> Result<()> {
     changes.sort_by(|one, other| one.path().cmp(other.path()));
     for (from, to) in unchanged(changes) {
         pair(changes, from, to, 100);
@@ -29,6 +29,18 @@ pub(super) fn find(repository: &Repository, changes: &mut Vec<Change>) -> Result
     }
     changes.retain(|change| change.old.is_some() || change.new.is_some());
     Ok(())
+}
+
+/// The removed file that the added one at `path` continues.
+pub fn renamed_from(
+    repository: &Repository,
+    mut changes: Vec<Change>,
+    path: &[u8],
+) -> Result<Option<Version>> {
+    changes.retain(|change| change.new.is_none() || change.path() == path);
+    find(repository, &mut changes)?;
+    let renamed = changes.into_iter().find(|it| it.similarity.is_some());
+    Ok(renamed.and_then(|change| change.old))
 }
 
 fn pair(changes: &mut [Change], from: usize, to: usize, similarity: usize) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
-use std::io::ErrorKind;
 use std::path::Path;
+use std::time::Duration;
 
 use gix_object::bstr::{BString, ByteSlice};
 use toolcrib_sdk::{Result, bail};
@@ -11,6 +11,7 @@ use toolcrib_sdk::{Result, bail};
 use super::convert::{Conversion, is_lfs_pointer};
 use super::index::{Index, modified};
 use super::{Side, Source, Version, quoted, uncommitted};
+use crate::page::Page;
 use crate::refs;
 use crate::repository::Repository;
 use crate::store::Item;
@@ -24,6 +25,14 @@ pub struct Remarks {
 }
 
 impl Remarks {
+    pub fn marked(&self) -> impl Iterator<Item = String> {
+        (self.lines.iter()).map(|line| format!("* {}\n", line.replace('\n', " ")))
+    }
+
+    pub fn write(&self, page: &mut Page) {
+        self.marked().for_each(|line| page.push(&line));
+    }
+
     fn skip(&mut self, path: &BString, reason: String) {
         self.not_compared.insert(path.clone());
         self.lines.push(format!("Not compared: {reason}"));
@@ -36,18 +45,24 @@ pub fn versions(
     remarks: &mut Remarks,
 ) -> Result<Vec<Version>> {
     let version = |entry: &Entry| {
-        let version = version(repository, index, entry, remarks);
+        let version = version(repository, index.written, entry, remarks);
         version
             .map_err(|error| error.context(&entry.path))
             .transpose()
     };
-    index.entries.iter().filter_map(version).collect()
+    index.ours().filter_map(version).collect()
+}
+
+/// A file saved in the same instant as the index may have changed with no new time.
+pub fn is_untouched(entry: &Entry, found: &Metadata, index_written: Duration) -> bool {
+    (modified(found), found.len() as u32) == (entry.modified, entry.size)
+        && entry.modified < index_written
 }
 
 /// None if the file is gone, or is not compared.
-fn version(
+pub fn version(
     repository: &Repository,
-    index: &Index,
+    index_written: Duration,
     entry: &Entry,
     remarks: &mut Remarks,
 ) -> Result<Option<Version>> {
@@ -67,12 +82,8 @@ fn version(
         return Ok(None);
     };
     let file = repository.work_tree()?.join(path);
-    let found = match fs::symlink_metadata(&file) {
-        Ok(found) => found,
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(entry.is_skipped.then_some(version));
-        }
-        Err(error) => return Err(error.into()),
+    let Some(found) = repository.working_file(path)? else {
+        return Ok(entry.is_skipped.then_some(version));
     };
     if found.is_dir() {
         if entry.item.kind() != Item::SUBMODULE {
@@ -84,10 +95,7 @@ fn version(
             })
             .ok());
     }
-    // A file saved in the same instant as the index may have changed with no new time.
-    let is_untouched = (modified(&found), found.len() as u32) == (entry.modified, entry.size)
-        && entry.modified < index.written;
-    if is_untouched {
+    if is_untouched(entry, &found, index_written) {
         return Ok(Some(version));
     }
     if found.is_symlink() && !is_link_text_shown(&file, &found) {
@@ -139,7 +147,7 @@ fn convert(
         return hash_as(Conversion::Lfs).map(drop);
     }
 
-    let auto_crlf = repository.config.is_on("core.autocrlf");
+    let auto_crlf = repository.config.auto_crlf();
     let id = hash_as(text(auto_crlf.unwrap_or(true)))?;
     if let Some(filter) = filter.filter(|_| id != staged) {
         bail!("it may have changed, and its filter {filter:?} cannot be run");
@@ -170,12 +178,12 @@ fn submodule(folder: &Path, mut version: Version, remarks: &mut Remarks) -> Resu
     let inner = Repository::open(folder.to_str())?;
     let head = refs::head(&inner)?;
     version.item.id = head.unwrap_or(version.item.id);
-    let mut own = Remarks::default();
+    let (index, mut own) = (Index::read(&inner)?, Remarks::default());
     for (old, new) in [
         (Side::of_commit(&inner, head)?, Side::Index),
         (Side::Index, Side::WorkingFiles),
     ] {
-        if !uncommitted(&inner, old, new, "", &mut own)?.is_empty() {
+        if !uncommitted(&inner, &index, old, new, "", &mut own)?.is_empty() {
             version.source = Source::DirtySubmodule;
             return Ok(version);
         }

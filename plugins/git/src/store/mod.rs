@@ -201,9 +201,13 @@ impl Store {
     }
 
     /// What lies at a path in a tree. An empty path is the tree itself.
-    pub fn lookup(&self, tree: ObjectId, path: &str) -> Result<Option<Item>> {
+    pub fn lookup(&self, tree: ObjectId, path: impl AsRef<[u8]>) -> Result<Option<Item>> {
         let mut at = Item::folder(tree);
-        for name in path.split_terminator('/') {
+        for name in path
+            .as_ref()
+            .split(|byte| *byte == b'/')
+            .filter(|name| !name.is_empty())
+        {
             if at.kind() != Item::FOLDER {
                 return Ok(None);
             }
