@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Admin, files};
+use super::{Admin, files, packages};
 use crate::home::config::edit::plugin_table;
 use crate::home::disk;
 use crate::policy::Pin;
@@ -17,7 +17,16 @@ pub struct RemovePlan {
     pub removes_table: bool,
     /// The folders that are set aside.
     pub data: Vec<PathBuf>,
+    /// It is deleted too, unless another plugin uses it.
+    package: Option<String>,
     removes_pin_record: bool,
+}
+
+pub struct Removed {
+    /// Where its data is now.
+    pub data: Vec<PathBuf>,
+    /// The package that was deleted with it.
+    pub package: Option<String>,
 }
 
 impl Admin {
@@ -45,6 +54,9 @@ impl Admin {
             name: name.into(),
             files,
             removes_table,
+            package: plugin_table(&config, name)
+                .package
+                .filter(|_| removes_table),
             data,
             removes_pin_record: owns_table && is_alone,
         })
@@ -52,8 +64,7 @@ impl Admin {
 }
 
 impl RemovePlan {
-    /// Returns where the data is now.
-    pub fn apply(&self, admin: &Admin) -> Result<Vec<PathBuf>> {
+    pub fn apply(&self, admin: &Admin) -> Result<Removed> {
         let (home, name) = (&admin.home, &self.name);
         let mut edit = home.edit_config()?;
         let is_current = admin.plan_remove(name)? == *self;
@@ -78,6 +89,14 @@ impl RemovePlan {
             fs::rename(folder, &aside).with_context(disk::cannot("move", folder))?;
             moved.push(aside);
         }
-        deleted.map(|()| moved)
+        deleted?;
+        let package = match &self.package {
+            Some(package) if packages::delete_if_unused(home, package)? => Some(package.clone()),
+            _ => None,
+        };
+        Ok(Removed {
+            data: moved,
+            package,
+        })
     }
 }

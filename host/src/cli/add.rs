@@ -4,8 +4,9 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::term::{self, say};
-use super::{secret, show};
+use super::{mount, secret, show};
 use crate::admin::add::AddPlan;
+use crate::admin::mount::is_package;
 use crate::admin::{Action, Admin, Hint};
 use crate::home::config::edit::Grant;
 use crate::policy::text::one_line;
@@ -19,10 +20,15 @@ Examples:
   toolcrib add calc
   toolcrib add ./weather.wasm
   toolcrib add https://example.com/weather.wasm --sha256 DIGEST
-  toolcrib add oci://registry.example.com/tools/weather:1.0")]
+  toolcrib add oci://registry.example.com/tools/weather:1.0
+  toolcrib add npm:@modelcontextprotocol/server-filesystem --name fs -- ~/notes
+  toolcrib add pypi:mcp-server-time
+  toolcrib add --name course --read server.jar -- java -jar server.jar")]
 pub struct Args {
-    /// A .wasm file, a bundled plugin's name, an https URL, or an oci:// reference
-    source: String,
+    /// A .wasm file, a bundled plugin's name, an https URL, an oci:// reference, npm:NAME[@VERSION]
+    /// or pypi:NAME[@VERSION]
+    #[arg(required_unless_present = "words")]
+    source: Option<String>,
     /// The name to install it under [default: from SOURCE]
     #[arg(long, value_parser = show::plugin_name)]
     name: Option<String>,
@@ -35,12 +41,27 @@ pub struct Args {
     /// Let a new version take over the earlier one's grants and /data without asking
     #[arg(long)]
     keep_grants: bool,
+    #[command(flatten)]
+    mount: mount::Args,
 }
 
 pub fn run(args: Args, admin: &Admin) -> Result<()> {
+    let Some(source) = args.source.as_deref().filter(|source| !is_package(source)) else {
+        ensure!(args.sha256.is_none(), "--sha256 is only for a .wasm file");
+        let common = mount::Common {
+            name: args.name.as_deref(),
+            may_ask: !args.yes && term::is_interactive(),
+            keep_grants: args.keep_grants,
+        };
+        return mount::run(args.source.as_deref(), &args.mount, common, admin);
+    };
+    ensure!(
+        args.mount == mount::Args::default(),
+        "arguments, grants and --allow-scripts go only with an npm: or pypi: package, or a command"
+    );
     let style = ProgressStyle::with_template("downloading {wide_bar} {bytes}/{total_bytes}")?;
     let bar = ProgressBar::no_length().with_style(style);
-    let fetched = admin.fetch(&args.source, &|arrived, size| {
+    let fetched = admin.fetch(source, &|arrived, size| {
         bar.set_length(size.unwrap_or(arrived));
         bar.set_position(arrived);
     });

@@ -9,9 +9,11 @@ mod completions;
 mod connect;
 mod doctor;
 mod grant;
+mod import;
 mod inspect;
 mod list;
 mod logs;
+mod mount;
 mod new;
 mod prompt;
 mod push;
@@ -82,6 +84,8 @@ enum Command {
     Serve(serve::Args),
     /// Add toolcrib to an MCP client's config
     Connect(connect::Args),
+    /// Move a client's MCP servers behind toolcrib
+    Import(import::Args),
     /// Show the plugins, with their tools, grants and unmet needs
     List(list::Args),
     /// Call a tool
@@ -92,7 +96,7 @@ enum Command {
     Prompt(prompt::Args),
     /// Show what a .wasm file offers and asks for
     Inspect(inspect::Args),
-    /// Install a plugin from a file, a URL or an OCI registry, or a bundled one
+    /// Install a plugin, or mount an MCP server from npm, PyPI or a command
     Add(add::Args),
     /// Uninstall a plugin and take away its grants
     Remove(remove::Args),
@@ -195,6 +199,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Audit(args) => audit::run(args, admin.home),
         Command::New(args) => new::run(args, admin.home),
         Command::Connect(args) => connect::run(args, &admin),
+        Command::Import(args) => import::run(args, &admin),
         Command::List(args) => list::run(args, &admin),
         Command::Inspect(args) => inspect::run(args, &admin),
         Command::Add(args) => add::run(args, &admin),

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(Args { name }: Args, admin: &Admin) -> anyhow::Result<()> {
     let plan = admin.plan_remove(&name)?;
-    let moved = plan.apply(admin)?;
+    let removed = plan.apply(admin)?;
     for file in plan.files {
         say!("{name}: deleted {}", file.display());
     }
@@ -26,7 +26,10 @@ pub fn run(Args { name }: Args, admin: &Admin) -> anyhow::Result<()> {
         let config = admin.home.config.display();
         say!("{name}: took its grants and settings out of {config}");
     }
-    for folder in moved {
+    if let Some(package) = removed.package {
+        say!("{name}: deleted {package}");
+    }
+    for folder in removed.data {
         say!("{name}: moved its data to {}", folder.display());
     }
     Ok(())

@@ -77,7 +77,7 @@ pub fn read_credential(plan: &CredentialPlan, noun: &str) -> Result<String> {
     read_value(&format!("{form} for {}", plan.credential.origin))
 }
 
-fn read_value(question: &str) -> Result<String> {
+pub fn read_value(question: &str) -> Result<String> {
     let value = if stdin().is_terminal() {
         let prompt = dialoguer::Password::new().with_prompt(one_line(question));
         prompt.interact()?

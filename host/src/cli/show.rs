@@ -105,7 +105,13 @@ pub fn description(name: &str, plugin: &Description, shorten: fn(Option<&str>) -
     let (manifest, size) = (&plugin.manifest, bytesize::ByteSize(plugin.size));
     let about = shorten(manifest.description.as_deref());
     heading(name, manifest.version.as_deref(), &about);
-    outln!("  {}, {size}, sha256 {}", plugin.kind, plugin.digest);
+    let size = (plugin.size > 0).then(|| format!(", {size}"));
+    outln!(
+        "  {}{}, sha256 {}",
+        plugin.kind,
+        size.unwrap_or_default(),
+        plugin.digest
+    );
     let row = |name: &str, about: &Option<String>| (name.to_owned(), shorten(about.as_deref()));
     let tools = plugin
         .tools

@@ -26,7 +26,7 @@ impl Client {
         self == Self::Vscode && file.ends_with("mcp.json") && !file.ends_with(".github/mcp.json")
     }
 
-    fn servers_key(self, file: &Path) -> &'static str {
+    pub(super) fn servers_key(self, file: &Path) -> &'static str {
         match self {
             Self::Codex => "mcp_servers",
             _ if self.is_editor_format(file) => "servers",
@@ -39,19 +39,8 @@ impl Client {
         self.entry(file, &read(file)?)
     }
 
-    fn entry(self, file: &Path, text: &str) -> Result<Option<ServerEntry>> {
-        let whole = match self {
-            Self::Codex => ::toml::from_str(text).map_err(|error| {
-                let before = clipped(text, error.span().map_or(0, |span| span.start));
-                let line = before.matches('\n').count() + 1;
-                // The error's own form quotes the line, which may hold another server's key.
-                anyhow!("{} on line {line}", error.message())
-            })?,
-            _ => parse_json(text)?
-                .to_serde_value()
-                .unwrap_or_else(|| json!({})),
-        };
-        let (whole, key): (Value, _) = (whole, self.servers_key(file));
+    pub(super) fn entry(self, file: &Path, text: &str) -> Result<Option<ServerEntry>> {
+        let (whole, key) = (parse(text, self == Self::Codex)?, self.servers_key(file));
         let members = whole.as_object().context("it does not hold an object")?;
         ensure!(
             whole[key].is_object() || whole[key].is_null(),
@@ -170,13 +159,27 @@ fn edit_toml(key: &str, text: &str, entry: &ServerEntry) -> Result<String> {
     Ok(document.to_string())
 }
 
-fn read(file: &Path) -> Result<String> {
+pub(super) fn parse(text: &str, is_toml: bool) -> Result<Value> {
+    if !is_toml {
+        return Ok(parse_json(text)?
+            .to_serde_value()
+            .unwrap_or_else(|| json!({})));
+    }
+    ::toml::from_str(text).map_err(|error| {
+        let before = clipped(text, error.span().map_or(0, |span| span.start));
+        let line = before.matches('\n').count() + 1;
+        // The error's own form quotes the line, which may hold another server's key.
+        anyhow!("{} on line {line}", error.message())
+    })
+}
+
+pub(super) fn read(file: &Path) -> Result<String> {
     let text = disk::found(disk::read_text(file, LARGEST_FILE));
     Ok(text?.unwrap_or_default())
 }
 
 /// JSON with comments and trailing commas, which is the most that any of the clients takes.
-fn parse_json(text: &str) -> Result<CstRootNode> {
+pub(super) fn parse_json(text: &str) -> Result<CstRootNode> {
     let options = ParseOptions {
         allow_comments: true,
         allow_trailing_commas: true,

@@ -2,12 +2,17 @@
 
 mod entry;
 mod file;
+mod rules;
+mod servers;
+mod variables;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 pub use entry::ServerEntry;
+pub use servers::ServerProgram;
+pub use variables::{Filled, Inputs};
 
 /// The name of toolcrib's entry, which clients show as the server's.
 pub const SERVER_NAME: &str = "toolcrib";
@@ -41,6 +46,15 @@ impl Client {
 
     /// The file that holds this user's servers for all projects.
     pub fn config_file(self) -> Result<PathBuf> {
+        let mut files = self.config_files()?;
+        // VS Code still uses an entry in its older file, so a new one would be a second.
+        let has_entry = |file: &PathBuf| matches!(self.entry_in(file), Ok(Some(_)));
+        let is_older = files.get(1).is_some_and(has_entry) && !has_entry(&files[0]);
+        Ok(files.swap_remove(is_older.into()))
+    }
+
+    /// The client's current file for all projects, then any older one that it still reads.
+    pub fn config_files(self) -> Result<Vec<PathBuf>> {
         let user = crate::home::user_folder().context("cannot tell where your home folder is")?;
         let variable = |name| {
             std::env::var_os(name)
@@ -54,7 +68,7 @@ impl Client {
         } else {
             variable("XDG_CONFIG_HOME").unwrap_or_else(|| user.join(".config"))
         };
-        Ok(match self {
+        let file = match self {
             Self::ClaudeDesktop => {
                 let within = |base: PathBuf| base.join("Claude").join("claude_desktop_config.json");
                 let usual = within(applications);
@@ -75,14 +89,8 @@ impl Client {
                 let current = variable("COPILOT_HOME")
                     .unwrap_or_else(|| user.join(".copilot"))
                     .join("mcp-config.json");
-                // VS Code still uses an entry in its older file, so a new one would be a second.
                 let older = applications.join("Code").join("User").join("mcp.json");
-                let has_entry = |file: &PathBuf| matches!(self.entry_in(file), Ok(Some(_)));
-                if has_entry(&older) && !has_entry(&current) {
-                    older
-                } else {
-                    current
-                }
+                return Ok(vec![current, older]);
             }
             Self::Codex => variable("CODEX_HOME")
                 .unwrap_or_else(|| user.join(".codex"))
@@ -91,6 +99,7 @@ impl Client {
                 .unwrap_or(user)
                 .join(".gemini")
                 .join("settings.json"),
-        })
+        };
+        Ok(vec![file])
     }
 }

@@ -138,6 +138,22 @@ impl ConfigEdit<'_> {
         Ok(())
     }
 
+    /// Sets or removes keys of the plugin's table, which is checked once all are changed.
+    pub fn set_keys<'k>(
+        &mut self,
+        plugin: &str,
+        keys: impl IntoIterator<Item = (&'k str, Option<Value>)>,
+    ) -> Result<()> {
+        self.change(plugin, |table| {
+            for (key, value) in keys {
+                match value {
+                    Some(value) => toml::set(table, key, value),
+                    None => toml::remove(table, key),
+                }
+            }
+        })
+    }
+
     /// Pins the grants to a version. Saving also stores its summary, to compare the next one with.
     pub fn pin(&mut self, plugin: &str, version: &Summary) -> Result<()> {
         self.pinned.push((plugin.into(), version.clone()));

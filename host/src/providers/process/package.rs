@@ -150,7 +150,10 @@ impl Package {
         };
         if let Some(path) = record.missing(home) {
             let path = path.display();
-            bail!("{self} needs {path}, which is gone\nhint: {}", add());
+            bail!(
+                "{self} needs {path}, which is gone or out of reach\nhint: {}",
+                add()
+            );
         }
         let program = self.choose_program(&record.programs)?;
         let folder = home.root.join(PACKAGES).join(&record.folder);

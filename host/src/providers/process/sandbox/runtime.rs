@@ -45,6 +45,8 @@ pub struct Runtime {
     pub paths: Vec<PathBuf>,
     /// Its `PATH`.
     pub search: Vec<PathBuf>,
+    /// The launch's tools, which a script gets before any namesake on the host's `PATH`.
+    tools: Vec<PathBuf>,
 }
 
 impl Runtime {
@@ -54,7 +56,9 @@ impl Runtime {
             ..Self::default()
         };
         for tool in &launch.tools {
-            runtime.add(&program::find(tool)?, 0)?;
+            let tool = program::find(tool)?;
+            runtime.add(&tool, 0)?;
+            runtime.tools.push(tool);
         }
         runtime.add(&runtime.program.clone(), 0)?;
         runtime.search.extend(SYSTEM_PATH.map(PathBuf::from));
@@ -84,7 +88,7 @@ impl Runtime {
             !steps().any(|step| paths::is_system(step)),
             "{name} leads into /proc, /sys or /dev"
         );
-        if let Some(interpreter) = interpreter_of(file)? {
+        if let Some(interpreter) = interpreter_of(file, &self.tools)? {
             self.add(&interpreter, depth + 1)?;
         }
         self.paths.push(file.into());
@@ -149,7 +153,7 @@ impl Runtime {
 }
 
 /// The program that a script's first line names, itself or through `env`.
-fn interpreter_of(file: &Path) -> Result<Option<PathBuf>> {
+fn interpreter_of(file: &Path, tools: &[PathBuf]) -> Result<Option<PathBuf>> {
     let mut start = Vec::new();
     let read = File::open(file).and_then(|file| file.take(512).read_to_end(&mut start));
     let Some(script) = start.strip_prefix(b"#!").filter(|_| read.is_ok()) else {
@@ -164,6 +168,9 @@ fn interpreter_of(file: &Path) -> Result<Option<PathBuf>> {
         first => first,
     };
     let find = |name| {
+        if let Some(tool) = tools.iter().find(|tool| tool.ends_with(name)) {
+            return Ok(tool.clone());
+        }
         // A client may start toolcrib without the folder in which nvm keeps both.
         program::find(Path::new(name))
             .or_else(|error| program::locate(&file.with_file_name(name)).map_err(|_| error))
