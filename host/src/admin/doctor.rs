@@ -13,6 +13,7 @@ use crate::home::config::edit::Grant;
 use crate::home::{self, Home, disk, system};
 use crate::policy::text::one_line;
 use crate::policy::{Config, Kind, PluginConfig, Source, names};
+use crate::providers::process::sandbox;
 
 impl Admin {
     /// `starts_server` says whether toolcrib serves when it is run with these arguments.
@@ -113,6 +114,11 @@ impl Doctor<'_> {
             let text = format!("plugins: there are none in {}", home.plugins.display());
             self.add(Warning, text, Action::Add);
         }
+        let is_confined =
+            |it: &PluginStatus| it.is_sandboxed() == Some(true) && it.table.enabled != Some(false);
+        if plugins.iter().any(is_confined) {
+            self.check_sandbox();
+        }
         for plugin in &plugins {
             let (before, report) = (self.findings.len(), &plugin.report);
             self.check_plugin(plugin);
@@ -136,6 +142,17 @@ impl Doctor<'_> {
             let text =
                 format!("{name}: the config has a table for it, but there is no such plugin");
             self.add(Warning, text, fix);
+        }
+    }
+
+    /// A server that is known already is listed without a start, which would have tested this.
+    fn check_sandbox(&mut self) {
+        match sandbox::self_test(&self.admin.environment) {
+            Ok(()) => self.ok("sandbox: passes its self-test".into()),
+            Err(error) => {
+                let fix = "mend that; no server starts until then";
+                self.add(Fault, format!("sandbox: {error:#}"), fix);
+            }
         }
     }
 
