@@ -50,6 +50,15 @@ def test_a_disabled_server_is_never_started(home):
     assert listed(home)["tools"]
 
 
+def test_a_server_can_save_its_state_before_toolcrib_exits(home):
+    mount(home)
+    client = serve(home)
+    served = client.ok("s_which")
+    client.close()
+    called = home.run("call", "s_which").stdout.strip()
+    assert {served, called} <= set(trace(home, "stops"))
+
+
 def test_an_idle_server_stops_and_comes_back(home):
     mount(home, limits={"idle": "200ms"})
     client = serve(home)

@@ -38,6 +38,7 @@ async fn main() -> anyhow::Result<()> {
     };
     let catalog = Catalog::watch(home, options)?;
     mcp::stdio::serve(Server::new(catalog.clone())?).await?;
+    catalog.shut_down().await;
     catalog.flush();
     Ok(())
 }

@@ -317,4 +317,6 @@ for text in sys.stdin:
         threading.Thread(target=handle, args=[message], daemon=True).start()
     elif "id" in message:
         handle(message)
+# As a server does that saves its state when its input ends.
+time.sleep(0.05)
 note("stops", instance)

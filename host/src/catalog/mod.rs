@@ -74,6 +74,7 @@ pub struct Catalog {
     pub find_tools: FindTools,
     /// Every caller may use it, and no config applies to it.
     finder: Option<Arc<Plugin>>,
+    host: Arc<Host>,
     published: Arc<Published>,
     audit: AuditLog,
     hints: Hints,
@@ -218,6 +219,7 @@ impl Catalog {
         let catalog = Self {
             find_tools: options.find_tools,
             finder: finder.transpose()?,
+            host: host.clone(),
             published: published.clone(),
             audit: AuditLog::open(&host.home, &config)?,
             hints: host.home.hints(),
@@ -270,6 +272,16 @@ impl Catalog {
             schema.clean(arguments, &plugin.schema_checks).await.ok()
         };
         cleaned.await.unwrap_or_else(|| arguments.clone())
+    }
+
+    /// Tells the servers that plugins run on to exit, and gives them a moment to do so.
+    pub async fn shut_down(&self) {
+        let Host {
+            stopping, closing, ..
+        } = &*self.host;
+        stopping.cancel();
+        closing.close();
+        drop(tokio::time::timeout(providers::STOP_WAIT, closing.wait()).await);
     }
 
     /// Writes what the audit log and the traces have pending. Call it before the process exits.

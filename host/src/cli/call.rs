@@ -107,6 +107,7 @@ pub(super) fn request<P: Serialize>(
             () = stop => Err(anyhow!("interrupted")),
         };
         user.clear();
+        catalog.shut_down().await;
         result.map_err(|error| match why_not_served(&catalog.snapshot(), target) {
             Some(cause) => anyhow!("{error}\n{cause}"),
             None => error,

@@ -79,6 +79,7 @@ pub fn run(args: Args, home: Home) -> anyhow::Result<ExitCode> {
             error = catalog.failure() => Err(error),
         }
     });
+    runtime.block_on(catalog.shut_down());
     // Workers drop the calls that are left, and each must be audited before the flush. On stdio
     // this thread drops them, and a read of a terminal may still be blocking another.
     runtime.shutdown_timeout(Duration::from_secs(if has_workers { 5 } else { 0 }));

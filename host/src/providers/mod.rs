@@ -22,6 +22,8 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use call::{CallContext, Client, Stop, Turn, Usage};
 pub use plugin::PluginContext;
@@ -34,6 +36,9 @@ use crate::model::{
     ToolResult,
 };
 use crate::policy::{Caller, Config, Kind, PluginConfig};
+
+/// How long a server has to exit once its input has ended.
+pub const STOP_WAIT: Duration = Duration::from_secs(2);
 
 /// Every kind of plugin that toolcrib serves.
 pub fn sources(host: &Arc<Host>, config: &Config) -> anyhow::Result<Vec<Box<dyn Source>>> {
@@ -72,6 +77,10 @@ pub struct Host {
     pub memory: Arc<memory::Budget>,
     /// Has the loader call [`Source::advance`] soon.
     pub wake: Box<dyn Fn() + Send + Sync>,
+    /// Cancelled when the program is about to exit.
+    pub stopping: CancellationToken,
+    /// Tasks that then get a moment to end, so that a server can save its state.
+    pub closing: TaskTracker,
 }
 
 impl Host {
@@ -87,6 +96,8 @@ impl Host {
             environment,
             memory: Arc::new(memory::Budget::new(config.server.memory)),
             wake: Box::new(wake),
+            stopping: CancellationToken::new(),
+            closing: TaskTracker::new(),
         })
     }
 }

@@ -21,9 +21,7 @@ use super::subscriptions::Subscribed;
 use super::{Error, translate};
 use crate::model::Change;
 use crate::policy::{Caller, Denial, Incidents};
-
-/// How long a server has to finish in its own way.
-pub const STOP_WAIT: Duration = Duration::from_secs(2);
+use crate::providers::STOP_WAIT;
 /// Between two listings, however often the server says that its lists have changed.
 const LISTING_PAUSE: Duration = Duration::from_millis(250);
 /// Parked calls are looked at this often.
@@ -132,7 +130,7 @@ impl Connection {
             _over: over.drop_guard(),
         });
         let lease = connection.begin_call(&mut connection.activity.lock(), call);
-        tokio::spawn(connection.supervise(retired));
+        server.host.closing.spawn(connection.supervise(retired));
         Ok(lease)
     }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
-use super::connection::STOP_WAIT;
 use super::handshake::{Broken, Start};
 use super::listing::{self, Listing};
 use super::pins::{self, Pins};
@@ -15,6 +14,7 @@ use crate::home::records::pins::Summary;
 use crate::home::{Home, PluginFile};
 use crate::model::Description;
 use crate::policy::{Caller, Config, Incidents, Settings};
+use crate::providers::STOP_WAIT;
 use crate::providers::{self, Environment, Host, PluginContext};
 
 pub struct Inspected {

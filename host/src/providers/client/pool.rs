@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Lease, STOP_WAIT};
+use super::connection::{Connection, Lease};
 use super::handshake::{Broken, Start};
 use super::server::{CallerState, Server};
 use crate::policy::{Caller, Denial, Incidents, Settings};
 use crate::providers::PluginContext;
+use crate::providers::STOP_WAIT;
 use crate::providers::breaker::Breaker;
 
 /// Past this many, or `concurrency` if that is more, the one that has been idle longest stops.
@@ -67,7 +68,7 @@ impl Pool {
             plugin: plugin.clone(),
             breaker: (!server.connector.starts_server()).then(breaker),
             slots: Mutex::default(),
-            retired: CancellationToken::new(),
+            retired: server.host.stopping.child_token(),
         })
     }
 
