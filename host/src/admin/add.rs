@@ -10,7 +10,7 @@ use super::{Action, Admin, Description, Finding, Load, files};
 use crate::home::config::edit::plugin_table;
 use crate::home::disk;
 use crate::home::records::pins::Summary;
-use crate::policy::{Pin, PluginConfig};
+use crate::policy::{Kind, Pin, PluginConfig};
 
 pub struct AddPlan {
     pub name: String,
@@ -30,6 +30,10 @@ impl Admin {
     pub fn plan_add(&self, name: &str, bytes: Vec<u8>, expected: Option<&Pin>) -> Result<AddPlan> {
         pin::check_digest(&disk::digest(&bytes), expected, "installed")?;
         let config = self.home.read_config()?;
+        ensure!(
+            plugin_table(&config, name).kind() == Kind::Wasm,
+            "there is another plugin named {name}\nhint: choose a name with --name"
+        );
         // Compiling a copy means that what is shown is what gets installed.
         let scratch = tempfile::tempdir()?;
         let copy = files::write_plugin(scratch.path(), name, &bytes)?;

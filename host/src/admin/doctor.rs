@@ -157,7 +157,7 @@ impl Doctor<'_> {
     }
 
     fn check_plugin(&mut self, plugin: &PluginStatus) {
-        let PluginStatus { report, table } = plugin;
+        let PluginStatus { report, table, .. } = plugin;
         let (name, config) = (&report.name, self.admin.home.config.display());
         if let Some(error) = &report.error {
             let fix = match report.description {
@@ -174,6 +174,10 @@ impl Doctor<'_> {
         if plugin.is_sandboxed() == Some(false) {
             let fix = "remove that line, and grant what it needs";
             self.add(Warning, format!("{name}: {UNCONFINED}"), fix);
+        }
+        if let Some(outage) = &plugin.outage {
+            let fix = "check its other side; the next call that it answers clears this";
+            self.add(Warning, format!("{name}: {outage}"), fix);
         }
         self.findings.extend(self.admin.hidden_in_cursor(report));
         if let Some(why) = plugin.withheld() {

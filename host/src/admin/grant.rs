@@ -9,7 +9,7 @@ use super::pin::{self, Takeover};
 use crate::home::config::edit::{ConfigEdit, Grant, plugin_table};
 use crate::home::records::pins::Summary;
 use crate::home::{self, disk};
-use crate::policy::{ConfigPath, Need, PathGrant, Pin, Secret, Source, paths};
+use crate::policy::{ConfigPath, Kind, Need, PathGrant, Pin, Secret, Source, paths};
 
 pub struct GrantPlan {
     pub name: String,
@@ -19,7 +19,7 @@ pub struct GrantPlan {
     pub earlier_pin: Option<Pin>,
     /// If there is one, the plan needs consent.
     pub takeover: Option<Takeover>,
-    /// An MCP server has no file to pin. [`Admin::plan_review`] is for its tools.
+    /// An MCP server or a REST API keeps its pin. [`Admin::plan_review`] is for a server's tools.
     pub is_server: bool,
 }
 
@@ -38,13 +38,14 @@ impl Admin {
         expected: Option<&Pin>,
     ) -> Result<GrantPlan> {
         let config = self.home.read_config()?;
-        if plugin_table(&config, name).kind().is_server() {
+        let table = plugin_table(&config, name);
+        if table.kind() != Kind::Wasm {
             ensure!(!any_version, "--any-version is only for a .wasm file");
             return Ok(GrantPlan {
                 name: name.into(),
                 grants,
                 pin: None,
-                earlier_pin: None,
+                earlier_pin: table.sha256,
                 takeover: None,
                 is_server: true,
             });
@@ -59,7 +60,7 @@ impl Admin {
             "a plugin in another --plugins folder gets no grants without a pin\n\
              hint: leave out --any-version, or give --config too"
         );
-        let (table, mut takeover) = (plugin_table(&config, name), None);
+        let mut takeover = None;
         if let Some(summary) = &summary {
             pin::check_digest(&summary.sha256, expected, "changed")?;
             let holder = self.holder(name, &table, summary);
@@ -132,6 +133,7 @@ impl GrantPlan {
         match &self.pin {
             _ if self.takeover.is_some() && !has_consent => bail!("nothing was changed"),
             Some(summary) => edit.pin(&self.name, summary),
+            None if self.is_server => Ok(()),
             None => edit.set_pin(&self.name, None),
         }
     }

@@ -16,6 +16,7 @@ mod finding;
 pub mod grant;
 pub mod import;
 pub mod mount;
+pub mod openapi;
 mod packages;
 pub mod pin;
 mod registry;

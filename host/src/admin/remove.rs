@@ -75,6 +75,10 @@ impl RemovePlan {
         }
         if self.removes_pin_record {
             home.forget_server(name)?;
+            home.forget_outage(name)?;
+            let documents = home.documents_folder(name);
+            disk::found(fs::remove_dir_all(&documents))
+                .with_context(disk::cannot("delete", &documents))?;
         }
         // Only now, so that a config that cannot be saved leaves no grants for a later namesake.
         let delete =

@@ -177,6 +177,15 @@ pub fn credential(plugin: &str, origin: &Origin, placement: Option<Placement>) -
 }
 
 pub(super) fn is_out_of_reach(table: &PluginConfig, origin: &Origin) -> bool {
+    // With no `base_url`, only the document knows the API's origin.
+    if table.openapi.is_some()
+        && table
+            .base_url
+            .iter()
+            .all(|base| base.url().origin() == origin.0)
+    {
+        return false;
+    }
     let url = origin.to_string().parse();
     url.is_ok_and(|url| net::reach(&table.net, &url) == Reach::Denied)
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Admin, Description, Load, files};
 use crate::catalog::Report;
 use crate::home::config::edit::plugin_table;
+use crate::home::records::outages::Outage;
 use crate::home::{self, PluginFile};
 use crate::model::Listed;
 use crate::policy::{Kind, Need, PluginConfig, Settings, Source};
@@ -21,6 +22,8 @@ pub const UNCONFINED: &str = "runs with all of your rights, since its table has 
 pub struct PluginStatus {
     pub report: Report,
     pub table: PluginConfig,
+    /// What a server last found, if that was that the plugin's other side is down.
+    pub outage: Option<Outage>,
 }
 
 impl Admin {
@@ -32,6 +35,7 @@ impl Admin {
         let snapshot = self.load_all(load)?;
         let status = |report: Report| PluginStatus {
             table: plugin_table(&snapshot.config, &report.name),
+            outage: self.home.outage(&report.name),
             report,
         };
         Ok(snapshot.reports().into_iter().map(status).collect())
@@ -59,6 +63,18 @@ impl Admin {
     /// Of an installed plugin, as its file and the config stand now.
     pub(super) fn settings(&self, name: &str) -> Result<Settings> {
         let (config, file) = (self.home.read_config()?, self.plugin_file(name)?);
+        let table = plugin_table(&config, name);
+        if table.kind() != Kind::Wasm {
+            // Only the version that its table pins is ever served.
+            let (path, digest) = (
+                &self.home.config,
+                &table.sha256.map(|pin| pin.0).unwrap_or_default(),
+            );
+            return self
+                .home
+                .resolver(&config)
+                .settings(PluginFile { name, path, digest });
+        }
         let path = &file.ok_or_else(|| self.no_such_plugin(name))?;
         let (digest, resolver) = (&files::digest(path)?, self.home.resolver(&config));
         resolver.settings(PluginFile { name, path, digest })

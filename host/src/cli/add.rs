@@ -4,9 +4,10 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::term::{self, say};
-use super::{mount, secret, show};
+use super::{mount, openapi, secret, show};
 use crate::admin::add::AddPlan;
 use crate::admin::mount::is_package;
+use crate::admin::openapi::ApiRequest;
 use crate::admin::{Action, Admin, Hint};
 use crate::home::config::edit::Grant;
 use crate::policy::text::one_line;
@@ -23,11 +24,12 @@ Examples:
   toolcrib add oci://registry.example.com/tools/weather:1.0
   toolcrib add npm:@modelcontextprotocol/server-filesystem --name fs -- ~/notes
   toolcrib add pypi:mcp-server-time
+  toolcrib add --openapi billing.yaml --operations 'GET *' --operations createInvoice
   toolcrib add --name course --read server.jar -- java -jar server.jar")]
 pub struct Args {
     /// A .wasm file, a bundled plugin's name, an https URL, an oci:// reference, npm:NAME[@VERSION]
     /// or pypi:NAME[@VERSION]
-    #[arg(required_unless_present = "words")]
+    #[arg(required_unless_present_any = ["words", "openapi"])]
     source: Option<String>,
     /// The name to install it under [default: from SOURCE]
     #[arg(long, value_parser = show::plugin_name)]
@@ -43,9 +45,22 @@ pub struct Args {
     keep_grants: bool,
     #[command(flatten)]
     mount: mount::Args,
+    #[command(flatten)]
+    api: openapi::Args,
 }
 
 pub fn run(args: Args, admin: &Admin) -> Result<()> {
+    if let Some(source) = args.api.openapi {
+        let request = ApiRequest {
+            name: args.name,
+            base_url: args.api.base_url,
+            operations: args.api.operations,
+            sha256: args.sha256,
+            source,
+        };
+        let may_ask = !args.yes && term::is_interactive();
+        return openapi::run(request, may_ask, args.keep_grants, admin);
+    }
     let Some(source) = args.source.as_deref().filter(|source| !is_package(source)) else {
         ensure!(args.sha256.is_none(), "--sha256 is only for a .wasm file");
         let common = mount::Common {

@@ -81,6 +81,10 @@ fn print(admin: &Admin, plugin: &PluginStatus) {
         Some(settings) if !settings.enabled => return outln!("  disabled"),
         Some(_) => {}
     }
+    show::items(
+        "outage",
+        plugin.outage.iter().map(|outage| format!("it {outage}")),
+    );
     let title = format!("tools ({})", cost(plugin.tools_bytes()));
     show::section(&title, report.tools.iter().map(row));
     show::section("prompts", report.prompts.iter().map(row));
@@ -97,6 +101,7 @@ fn print(admin: &Admin, plugin: &PluginStatus) {
         let text = with_hint(why, Action::Pin(name.clone()));
         return show::items("no grants", text.lines());
     }
+    show::items("sends its requests to", &plugin.table.base_url);
     show::items("grants", Grant::all_of(&plugin.table));
     let unmet = |need: Need| {
         let meet = Action::Meet(name.clone(), need.clone());
@@ -123,6 +128,7 @@ fn as_json(admin: &Admin, plugin: &PluginStatus) -> Value {
         "description": plugin.description(),
         "enabled": settings.is_none_or(|settings| settings.enabled),
         "error": report.error,
+        "outage": plugin.outage,
         "tools": descriptors(&report.tools),
         "tools_bytes": plugin.tools_bytes(),
         "prompts": descriptors(&report.prompts),

@@ -15,6 +15,7 @@ mod list;
 mod logs;
 mod mount;
 mod new;
+mod openapi;
 mod prompt;
 mod push;
 mod read;

@@ -63,6 +63,13 @@ fn secret_parts(credential: &Credential) -> Vec<String> {
     let mut parts = Vec::new();
     let login = match (&credential.placement, secret.split_once(' ')) {
         (Placement::Basic, _) => Some(secret.clone()),
+        (Placement::Header(name), _) if name.eq_ignore_ascii_case("cookie") => {
+            let cookies = secret
+                .split(';')
+                .filter_map(|cookie| cookie.split_once('='));
+            parts.extend(cookies.map(|(_, value)| value.trim().to_owned()));
+            None
+        }
         // A raw header such as `Bearer TOKEN` or `Basic LOGIN`.
         (Placement::Header(_), Some((scheme, token))) => {
             parts.push(token.to_owned());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Limits, PluginConfig};
+use super::{ApiConfig, Limits, PluginConfig};
 
 /// A runtime such as the JVM needs more than a WebAssembly instance does.
 const PROCESS_MEMORY: u64 = 1 << 30;
@@ -12,6 +12,7 @@ pub enum Kind {
     /// The table is for `NAME.wasm` in the plugins folder.
     Wasm,
     Process(ProcessConfig),
+    OpenApi(ApiConfig),
 }
 
 /// A program that speaks MCP on stdio.
@@ -50,6 +51,14 @@ impl Kind {
 
 impl PluginConfig {
     pub fn kind(&self) -> Kind {
+        if let Some(document) = &self.openapi {
+            return Kind::OpenApi(ApiConfig {
+                document: document.clone(),
+                base_url: self.base_url.clone(),
+                operations: self.operations.clone(),
+                page_size: self.page_size.map(|size| size.0),
+            });
+        }
         let package = self.package.clone().map(Program::Package);
         match package.or_else(|| self.command.clone().map(Program::Command)) {
             Some(program) => Kind::Process(ProcessConfig {
@@ -66,6 +75,7 @@ impl PluginConfig {
         let defining = [
             ("package", self.package.is_some()),
             ("command", self.command.is_some()),
+            ("openapi", self.openapi.is_some()),
         ];
         let mut given = defining.iter().filter(|(_, is_set)| *is_set);
         if let (Some((one, _)), Some((other, _))) = (given.next(), given.next()) {
@@ -75,7 +85,11 @@ impl PluginConfig {
         let kind = self.kind();
         let (is_wasm, is_process) = (kind == Kind::Wasm, matches!(kind, Kind::Process(_)));
         let (process, wasm) = ("`package` or `command`", "a .wasm file");
+        let (is_api, api) = (self.openapi.is_some(), "`openapi`");
         let misplaced = [
+            ("base_url", self.base_url.is_some() && !is_api, api),
+            ("operations", self.operations.is_some() && !is_api, api),
+            ("page_size", self.page_size.is_some() && !is_api, api),
             ("args", !self.args.is_empty() && !is_process, process),
             ("sandbox", self.sandbox.is_some() && !is_process, process),
             ("sha256", self.sha256.is_some() && is_process, wasm),

@@ -1,5 +1,6 @@
 //! Config, grants and denials: decisions without I/O.
 
+mod api;
 pub mod auth;
 mod caller;
 mod config;
@@ -21,6 +22,7 @@ pub mod text;
 mod units;
 mod values;
 
+pub use api::{ApiConfig, BaseUrl, DocumentSource};
 pub use caller::Caller;
 pub use config::{AuditConfig, Config, ServerConfig};
 pub use denial::{Denial, Hints};

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::net::{self, NetGrant, Reach};
-use super::{ConfigPath, Grants, Hints, Mount, Origin};
+use super::{ConfigPath, Grants, Hints, Mount, Origin, Placement};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Need {
@@ -16,6 +16,22 @@ pub struct Need {
 }
 
 impl Need {
+    /// One for a header or a query parameter has its name in the kind, as in `header:X-Api-Key`.
+    pub fn for_credential(origin: &str, placement: &Placement, reason: String) -> Self {
+        let kind = match placement {
+            Placement::Bearer => "credential".into(),
+            Placement::Basic => "basic_auth".into(),
+            Placement::Header(name) => format!("header:{name}"),
+            Placement::Query(name) => format!("query:{name}"),
+        };
+        let target = Some(origin.into());
+        Self {
+            kind,
+            target,
+            reason,
+        }
+    }
+
     pub fn is_met(&self, grants: &Grants, user_folder: Option<&Path>) -> bool {
         let target = self.target.as_deref();
         let origin = || target?.parse::<Origin>().ok();
@@ -50,7 +66,20 @@ impl Need {
                 .any(|credential| origin().is_none_or(|origin| origin.0 == credential.origin)),
             ("sampling", _) => grants.sampling,
             ("roots", _) => grants.roots,
-            _ => false,
+            (kind, _) => grants.credentials.iter().any(|credential| {
+                let is_in_place = match (kind.split_once(':'), &credential.placement) {
+                    (Some(("header", name)), Placement::Header(own)) => {
+                        own.eq_ignore_ascii_case(name)
+                    }
+                    // An API key in `Authorization` is often a bearer token.
+                    (Some(("header", name)), Placement::Bearer | Placement::Basic) => {
+                        name.eq_ignore_ascii_case("authorization")
+                    }
+                    (Some(("query", name)), Placement::Query(own)) => own == name,
+                    _ => false,
+                };
+                is_in_place && origin().is_some_and(|origin| origin.0 == credential.origin)
+            }),
         }
     }
 
@@ -75,7 +104,21 @@ impl Need {
             }
             "sampling" => grant(&["--sampling"]),
             "roots" => grant(&["--roots"]),
-            _ => return None,
+            kind => match kind.split_once(':')? {
+                (place @ ("header" | "query"), name) if !name.starts_with('-') => {
+                    let flag = format!("--{place}");
+                    hints.command(&[
+                        "secret",
+                        "set",
+                        plugin,
+                        "--origin",
+                        or("ORIGIN"),
+                        &flag,
+                        name,
+                    ])
+                }
+                _ => return None,
+            },
         })
     }
 }

@@ -8,7 +8,10 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::net::NetGrant;
 use super::parse::{self, Spelled};
-use super::{ConfigPath, Confirm, Instance, LimitsConfig, Origin, Placement, Source, names, paths};
+use super::{
+    BaseUrl, ConfigPath, Confirm, DocumentSource, Instance, LimitsConfig, Origin, Placement, Size,
+    Source, names, paths,
+};
 
 /// One plugin's settings and grants.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -22,6 +25,14 @@ pub struct PluginConfig {
     pub args: Vec<String>,
     /// With false, the package or the command runs with all of your rights. Default true.
     pub sandbox: Option<bool>,
+    /// The OpenAPI document of a REST API: a full path, or a URL.
+    pub openapi: Option<DocumentSource>,
+    /// Where the REST API is. Default: the document's first server, if its address is public.
+    pub base_url: Option<BaseUrl>,
+    /// The operations to serve, such as `"GET /users/*"` or an id. Default: GET and HEAD.
+    pub operations: Option<Vec<String>>,
+    /// The most of a REST API's reply in one result. Default 32KiB.
+    pub page_size: Option<Size>,
     /// Whether the plugin is served. Default true.
     pub enabled: Option<bool>,
     /// The grants and `/data` are only for the file with this digest.

@@ -9,6 +9,7 @@ mod call;
 pub mod client;
 pub mod memory;
 pub mod native;
+pub mod openapi;
 mod plugin;
 pub mod process;
 mod protected;
@@ -45,6 +46,7 @@ pub fn sources(host: &Arc<Host>, config: &Config) -> anyhow::Result<Vec<Box<dyn 
     Ok(vec![
         Box::new(wasm::Folder::new(host, config)?),
         Box::new(client::Servers::new(host)),
+        Box::new(openapi::Apis::new(host)),
     ])
 }
 

@@ -1,5 +1,6 @@
 //! What is stored beside the config: pins, secrets and tokens.
 
+mod documents;
 pub mod outages;
 pub mod pins;
 pub mod secrets;
