@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from harness import Hold, MockServer, Reply, guest, wait_for
+from operator_helpers import finish, on_terminal
 from rest import STRING, body, document, listed, mount, operation, parameter, ref
 
 PETS = document(
@@ -268,6 +269,16 @@ def test_a_new_document_moves_neither_the_address_nor_the_credential(home, mock)
         home.serve().ok("api_new")
         assert mock.requests[0].headers["authorization"] == "Bearer secret-value"
         assert other.requests == []
+
+
+def test_on_a_terminal_add_asks_before_it_takes_a_private_address(home, mock):
+    (home.user / "api.json").write_text(json.dumps(PETS | {"servers": [{"url": mock.url}]}))
+    for answer, is_added in [("n", False), ("y", True)]:
+        terminal = on_terminal(home, "add", "--openapi", "api.json")
+        terminal.expect_exact("Let api reach it?")
+        terminal.sendline(answer)
+        finish(terminal)
+        assert home.config.exists() == is_added
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
