@@ -1,5 +1,6 @@
 """What a mounted server can and cannot do, shown with one that runs any code it is sent."""
 
+import ipaddress
 import os
 import platform
 import shutil
@@ -327,6 +328,8 @@ def test_each_name_under_a_wildcard_has_an_address_that_stands_for_it(home):
     look_up = "socket.getaddrinfo({!r}, 1, socket.AF_INET, flags=socket.AI_ADDRCONFIG)[0][4][0]"
     one, two, again = (box(look_up.format(f"{name}.example.test")) for name in ("a", "b", "A"))
     assert one == again != two
+    # A server with its own check against private addresses must accept it.
+    assert ipaddress.ip_address(one.strip("'")).is_global
     assert box(look_up.format("example.test")) == "gaierror"
     # Only https is granted, so these end at the proxy, whose hint names the host that was meant.
     for host in ("b.example.test", "192.0.2.7"):

@@ -127,7 +127,8 @@ def test_fetch_reaches_only_a_granted_host(home, mock):
         "<html><body><article><h1>Tides</h1><p>High water is at noon.</p></article></body></html>"
     )
     page = mock.route("/tides", Reply(html, headers={"content-type": "text/html"}))
-    add(home, "pypi:mcp-server-fetch@2026.10.24")
+    # Its own check would refuse the mock, with or without a sandbox.
+    add(home, "pypi:mcp-server-fetch@2026.10.24", "--", "--allow-private-ips")
     home.run("grant", "fetch", "--net", mock.url)
     with MockServer() as other:
         for _, client in each_user(home):

@@ -19,8 +19,6 @@ pub struct Known {
     /// Whether `variable` names its data file, which it would otherwise keep in its own package.
     /// It replaces the file, so it needs the folder around it.
     pub has_data_file: bool,
-    /// An argument that it needs in the sandbox, and the first version known to take it.
-    pub argument: Option<(&'static str, [u32; 3])>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +47,6 @@ const fn server(package: &'static str) -> Known {
         key: None,
         variable: None,
         has_data_file: false,
-        argument: None,
     }
 }
 
@@ -82,9 +79,6 @@ static KNOWN: [Known; 12] = [
         host: Some("*"),
         // If `node -v` succeeds, it runs `npm install` in its own package for each HTML page.
         variable: Some(("NODE_OPTIONS", "--unavailable")),
-        // In the sandbox every name leads to the proxy on loopback, so its own check would refuse
-        // them all. The proxy makes that check on the real address.
-        argument: Some(("--allow-private-ips", [2026, 10, 24])),
         ..server("pypi:mcp-server-fetch")
     },
     // It also puts its key in the body, which a credential cannot do.

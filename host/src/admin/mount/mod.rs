@@ -190,16 +190,6 @@ impl MountPlan {
         {
             self.grants.push(Grant::Env(name.into(), text(value)));
         }
-        let version = package.version.as_ref().filter(|_| package.is_exact());
-        let numbers = |version: &String| {
-            Vec::from_iter(version.split('.').map_while(|it| it.parse::<u32>().ok()))
-        };
-        if let Some((argument, since)) = known.argument.filter(|_| is_sandboxed)
-            && version.is_none_or(|version| numbers(version)[..] >= since[..])
-            && !self.args.iter().any(|own| own == argument)
-        {
-            self.args.push(argument.into());
-        }
     }
 }
 

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
-const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 1, 0, 1).to_bits();
+/// Many servers refuse to connect to a private or reserved address, so these look public. Their
+/// block holds no public service, and in the sandbox every address leads to the host.
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(11, 1, 0, 1).to_bits();
 
 /// Beyond this many names, the oldest one's address is used again.
 const MOST_NAMES: usize = 1 << 15;
@@ -88,7 +90,7 @@ mod tests {
             assert_eq!(names.answer(&QUERY[..length], |_| true), None);
         }
         let reply = names.answer(QUERY, |name| name == "api.test").unwrap();
-        assert!(reply.ends_with(&[127, 1, 0, 1]));
+        assert!(reply.ends_with(&[11, 1, 0, 1]));
         assert_eq!(names.answer(&reply, |_| true), None);
     }
 
