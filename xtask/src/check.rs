@@ -29,6 +29,7 @@ pub fn suite(folder: &str, args: &[String]) -> Result {
 }
 
 fn prepare() -> Result {
+    tools::install_system_packages()?;
     tools::install()?;
     build::product()?;
     shell::cargo("build")

@@ -63,6 +63,33 @@ pub fn install() -> Result {
     npm_install("npm-packages", ".", &folder())
 }
 
+/// What the tests of mounted servers need of the system. The sandbox shows only the system's Python
+/// to another user.
+pub fn install_system_packages() -> Result {
+    let needed = [
+        ("bwrap", "bubblewrap"),
+        ("git", "git"),
+        ("/usr/bin/python3", "python3"),
+    ];
+    let is_missing = |program| shell::command(program).arg("--version").read().is_err();
+    let missing = needed
+        .into_iter()
+        .filter(|(program, _)| is_missing(*program));
+    let packages = missing
+        .map(|(_, package)| package)
+        .collect::<Vec<_>>()
+        .join(" ");
+    if packages.is_empty() || !cfg!(target_os = "linux") {
+        return Ok(());
+    }
+    eprintln!("installing {packages} with apt-get");
+    let sudo = r#"[ "$(id -u)" = 0 ] || sudo=sudo"#;
+    let script =
+        format!("{sudo}; $sudo apt-get update -qq && $sudo apt-get install -y -qq {packages}");
+    let installed = shell::command("sh").args(["-c", &script]).run();
+    installed.map_err(|_| format!("the tests need these packages; install them: {packages}").into())
+}
+
 /// Claude Code and Codex. They take 750 MB, and only `interop` needs them.
 pub fn install_agents() -> Result {
     npm_install("agents", "interop/agents", &folder().join("agents"))
