@@ -16,6 +16,7 @@ pub struct Lab {
     pub servers: Vec<Server>,
     pub budget: Budget,
     pub quick: bool,
+    pub with_peers: bool,
     pub target: PathBuf,
     /// Lasts from run to run: the report, the peers, and caches.
     pub output: PathBuf,
@@ -40,6 +41,7 @@ impl Lab {
                 least_samples,
             },
             quick: options.quick,
+            with_peers: options.peers,
             target: target.to_owned(),
             output: target.join("bench"),
             binary: std::path::absolute(binary.unwrap_or(this.with_file_name("toolcrib")))?,

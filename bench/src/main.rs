@@ -37,7 +37,7 @@ pub struct Options {
     /// Describe the rows
     #[arg(long)]
     list: bool,
-    /// Install and run ACT, FastMCP and the TypeScript SDK too
+    /// Install and run ACT, FastMCP, the TypeScript SDK and other gateways too
     #[arg(long)]
     peers: bool,
     /// Install and run hyper-mcp too, which is a long build

@@ -171,8 +171,12 @@ fn fastmcp(folder: &Path, python: PathBuf) -> Result<Server> {
     Ok(server?.with_http())
 }
 
+pub fn rmcp_program() -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("rmcp-peer"))
+}
+
 fn rmcp() -> Result<Server> {
-    let program = env::current_exe()?.with_file_name("rmcp-peer");
+    let program = rmcp_program()?;
     let server = Server::new("rmcp", Kind::Unsandboxed, move |port| {
         let mut server = Command::new(&program);
         server.args(port.map(|port| port.to_string()));

@@ -75,6 +75,20 @@ impl Process {
         self.memory("VmHWM")
     }
 
+    /// Of this process and its descendants. A page that several share counts once.
+    pub fn memory_of_tree(&self) -> Result<u64> {
+        let (mut pending, mut total) = (vec![self.child.id().to_string()], 0);
+        while let Some(pid) = pending.pop() {
+            let size = proc_field(&format!("{pid}/smaps_rollup"), "Pss")?;
+            total += size.trim_end_matches(" kB").parse::<u64>()? * 1024;
+            for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+                let children = fs::read_to_string(thread?.path().join("children"))?;
+                pending.extend(children.split_whitespace().map(String::from));
+            }
+        }
+        Ok(total)
+    }
+
     fn memory(&self, field: &str) -> Result<u64> {
         let size = proc_field(&format!("{}/status", self.child.id()), field)?;
         Ok(size.trim_end_matches(" kB").parse::<u64>()? * 1024)

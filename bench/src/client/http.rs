@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Endpoint {
     pub process: Process,
-    port: u16,
+    pub port: u16,
     token: Option<String>,
 }
 
@@ -143,6 +143,17 @@ impl Connection {
         self.post(&routing, &body)
     }
 
+    /// One round trip.
+    pub fn time(&mut self, work: &Work) -> Result<Duration> {
+        let started = Instant::now();
+        self.send(work)?;
+        let response = self.response()?;
+        let time = started.elapsed();
+        let id = work.check(response.message())?;
+        ensure!(id == Some(self.last_id), "a reply to another request");
+        Ok(time)
+    }
+
     fn post(&mut self, headers: &str, body: &[u8]) -> Result<()> {
         let length = format!("Content-Length: {}\r\n\r\n", body.len());
         let parts = [
@@ -168,6 +179,7 @@ impl Connection {
             if let Some(response) = self.take_response()? {
                 return Ok(response);
             }
+            set_tcp_quickack(&self.stream, true)?;
         }
     }
 

@@ -4,6 +4,7 @@ mod bundled;
 mod commands;
 mod compared;
 mod files;
+mod gateways;
 mod growth;
 mod inputs;
 mod languages;
@@ -38,6 +39,8 @@ pub const ROWS: &[Row] = &[
     row("start", "start to first result, cached", compared::start),
     row("memory", "resident memory after load", compared::memory),
     row("compute", "a JSON job of 20,000 records in the guest", compared::compute),
+    row("mounted", "a sandboxed server beside mcp-proxy and sandbox-runtime", gateways::mounted),
+    row("remote", "a remote server beside FastMCP's proxy", gateways::remote),
     row("drop", "from dropping a new plugin to calling it", loading::drop_in),
     row("many", "start-up and tools/list with 1 to 1,000 plugins", loading::many),
     row("fairness", "calls beside 16 endless loops, and cancelling those", pressure::fairness),
