@@ -13,5 +13,5 @@ def test_the_bundled_tools_are_listed_in_few_bytes(home):
     client = home.serve()
     wait_for(lambda: {name.split("_")[0] for name in client.tools()} == BUNDLED, "eight plugins")
     tools = list(client.tools().values())
-    assert len(tools) == 43 and all(tool["description"] for tool in tools)
-    assert len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False).encode()) <= 22_793
+    assert len(tools) == 48 and all(tool["description"] for tool in tools)
+    assert len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False).encode()) <= 24_442

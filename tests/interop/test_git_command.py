@@ -30,6 +30,8 @@ class Repository:
             env[f"GIT_{role}_NAME"], env[f"GIT_{role}_EMAIL"] = author, f"{author}@example.test"
             env[f"GIT_{role}_DATE"] = f"{self.clock} +0530"
         settings = ["core.quotePath=false", "core.abbrev=7", "safe.directory=*", "gc.auto=0"]
+        # It would run in the background, and hold a lock file.
+        settings.append("maintenance.auto=false")
         command = [tool("git"), *(part for one in settings for part in ("-c", one)), *args]
         done = subprocess.run(command, cwd=self.path, env=env, input=input, capture_output=True)
         assert done.returncode == 0, done.stderr

@@ -19,12 +19,12 @@ def status(repo, **arguments):
     return [line for line in lines if not line.startswith("* ")]
 
 
-def check_status(repo, *paths, settings=()):
+def check_status(repo, *paths):
     """Git goes last, since it may refresh the index."""
     cases = [(path, mode) for path in ["", *paths] for mode in ["normal", "all"]]
     found = [status(repo, path=path, all_untracked=mode == "all") for path, mode in cases]
     for (path, mode), lines in zip(cases, found, strict=True):
-        command = [*settings, "status", "--short", "--branch", f"-u{mode}", "--", path or "."]
+        command = ["status", "--short", "--branch", f"-u{mode}", "--", path or "."]
         assert lines == repo.git(*command).splitlines(), (path, mode)
     return found[0]
 
@@ -35,12 +35,11 @@ def conflict(repo, *command):
     assert repo.git("ls-files", "--unmerged")
 
 
-def with_global(home, repo, files, access="read", **plugin):
+def with_global(home, repo, files):
     """Grants these files of the user's home, and the repository."""
     repo.at("").write(files)
-    grants = {"read": [home.user / name for name in files]}
-    grants.setdefault(access, []).append(repo.path)
-    home.configure({"plugins": {"git": {**grants, **plugin}}})
+    granted = [repo.path, *(home.user / name for name in files)]
+    home.configure({"plugins": {"git": {"read": granted}}})
     repo.client = home.serve()
 
 
@@ -102,6 +101,17 @@ def test_status_of_conflicts(repo):
     conflict(repo, "merge", "topic")
     assert len({line[:2] for line in check_status(repo, "both")[1:]}) == 7
     assert "* A merge is in progress" in repo.text("status")
+
+
+def test_status_of_submodules(repo):
+    names = ["clean", "edited", "moved", "untracked"]
+    for name in names:
+        repo.git("init", name)
+        repo.at(f"repo/{name}").commit("Begin", {"poem": POEM})
+    repo.commit("Begin", {})
+    repo.write({"edited/poem": EDITED, "edited/new": "", "untracked/new": ""})
+    repo.at("repo/moved").commit("Edit", {"poem": EDITED})
+    assert check_status(repo)[1:] == [" m edited", " M moved", " ? untracked"]
 
 
 def test_status_names_the_branch_and_its_upstream(sample):

@@ -38,7 +38,9 @@ pub fn blame(
     }
     let count = file.data.lines().count();
     let first = start.map_or(0, |line| line.saturating_sub(1) as usize);
-    let end = end.map_or(count, |line| count.min(line as usize));
+    let end = end
+        .filter(|line| *line > 0)
+        .map_or(count, |line| count.min(line as usize));
     if count == 0 {
         return Ok("The file is empty.".into());
     } else if first >= end {

@@ -7,7 +7,7 @@ use std::str::Chars;
 
 use gix_ignore::glob::wildmatch;
 use gix_ignore::glob::wildmatch::Mode;
-use toolcrib_sdk::{Result, bail, expand_home};
+use toolcrib_sdk::{Error, Result, bail, expand_home};
 
 use crate::repository::{grant_of, read_optional, read_text};
 
@@ -39,7 +39,8 @@ impl Config {
 
     fn add(&mut self, file: &Path, git_dir: &Path, depth: usize) -> Result<()> {
         let folder = file.parent().unwrap_or(file);
-        for (key, value) in parse(&read_text(file)?) {
+        let settings = parse(&read_text(file)?).map_err(|error| error.context(file.display()))?;
+        for (key, value) in settings {
             let condition =
                 (key.strip_prefix("includeif.")).and_then(|it| it.strip_suffix(".path"));
             let applies = match condition {
@@ -74,6 +75,10 @@ impl Config {
 
     pub fn all(&self, key: &str) -> &[String] {
         self.settings.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.settings.keys().map(String::as_str)
     }
 
     pub fn is(&self, key: &str, word: &str) -> bool {
@@ -140,7 +145,7 @@ fn holds(condition: &str, folder: &Path, git_dir: &Path) -> Option<bool> {
     Some(wildmatch(pattern.as_str().into(), path.into(), mode))
 }
 
-fn parse(text: &str) -> Vec<(String, String)> {
+fn parse(text: &str) -> Result<Vec<(String, String)>> {
     let text = text.replace("\r\n", "\n");
     let chars = &mut text.chars().peekable();
     let (mut settings, mut section) = (Vec::new(), String::new());
@@ -150,10 +155,17 @@ fn parse(text: &str) -> Vec<(String, String)> {
         while chars.next_if(|c| " \t".contains(*c)).is_some() {}
         name
     };
+    let bad_line = |rest: &mut Peekable<Chars<'_>>| {
+        let line = text.matches('\n').count() - rest.filter(|c| *c == '\n').count() + 1;
+        Error::new(format!("line {line} is not valid in a git config"))
+    };
     while let Some(&next) = chars.peek() {
         if next.is_ascii_alphabetic() {
             let key = format!("{section}.{}", name(chars));
             let has_value = chars.next_if_eq(&'=').is_some();
+            if !has_value && chars.peek().is_some_and(|c| !"\n#;".contains(*c)) {
+                return Err(bad_line(chars));
+            }
             settings.push((
                 key,
                 if has_value {
@@ -175,10 +187,11 @@ fn parse(text: &str) -> Vec<(String, String)> {
                     }
                 }
             }
-            _ => {}
+            Some(']' | ' ' | '\t' | '\r' | '\n') => {}
+            _ => return Err(bad_line(chars)),
         }
     }
-    settings
+    Ok(settings)
 }
 
 fn value(chars: &mut Peekable<Chars<'_>>) -> String {

@@ -1,4 +1,4 @@
-//! Git repositories, read-only, with no git command and no whole pack in memory.
+//! Git repositories, with no git command and no whole pack in memory.
 
 mod blame;
 mod config;
@@ -13,14 +13,18 @@ mod show;
 mod status;
 mod store;
 mod untracked;
+mod write;
 
 /// Models write "" for an option that they do not want.
 fn given(option: Option<&str>) -> Option<&str> {
     option.filter(|text| !text.is_empty())
 }
 
-/// Read git repositories: status, log, show, diff, blame and grep.
-#[toolcrib_sdk::plugin(need(read, "the repositories to read"))]
+/// Read git repositories, and stage, commit and switch branches in them.
+#[toolcrib_sdk::plugin(need(
+    read,
+    "the repositories to read; a write grant also lets it commit and switch branches"
+))]
 mod git {
     use toolcrib_sdk::{Error, Result};
 
@@ -28,7 +32,7 @@ mod git {
     use super::page::{self, Page};
     use super::refs::{self, Refs};
     use super::repository::Repository;
-    use super::{blame, diff, given, grep, show, status};
+    use super::{blame, diff, given, grep, show, status, write};
 
     /// List commits, newest first. Pass `next_offset` as `offset` for more. In all git tools, `repo` is an absolute path, optional if one folder is granted, and `path` is a file or folder from its top.
     #[tool(read_only, open_world = false)]
@@ -207,5 +211,45 @@ mod git {
             [contains, not_contains].map(given),
             page::size(max_bytes),
         )
+    }
+
+    /// Stage files or folders, and removals.
+    #[tool(destructive = false, open_world = false)]
+    fn add(
+        repo: Option<&str>,
+        paths: Vec<String>,
+        /// Sets the staged mode
+        executable: Option<bool>,
+    ) -> Result<String> {
+        write::stage::add(&write::open(given(repo))?, &paths, executable)
+    }
+
+    /// Unstage files or folders (git reset). Working files stay.
+    #[tool(destructive = false, open_world = false)]
+    fn unstage(repo: Option<&str>, paths: Vec<String>) -> Result<String> {
+        write::stage::unstage(&write::open(given(repo))?, &paths)
+    }
+
+    /// Commit what is staged. Runs no hook.
+    #[tool(destructive = false, open_world = false)]
+    fn commit(repo: Option<&str>, message: &str) -> Result<String> {
+        write::commit::commit(&write::open(given(repo))?, message)
+    }
+
+    /// Make a branch, without switching to it.
+    #[tool(destructive = false, open_world = false)]
+    fn create_branch(
+        repo: Option<&str>,
+        branch: &str,
+        #[arg(default = "HEAD")] start: &str,
+    ) -> Result<String> {
+        let start = given(Some(start)).unwrap_or("HEAD");
+        write::branch::create(&write::open(given(repo))?, branch, start)
+    }
+
+    /// Switch to a local branch. Never overwrites uncommitted work.
+    #[tool(destructive = false, open_world = false)]
+    fn switch(repo: Option<&str>, branch: &str) -> Result<String> {
+        write::branch::switch(&write::open(given(repo))?, branch)
     }
 }

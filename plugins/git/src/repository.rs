@@ -49,7 +49,7 @@ pub fn grant_of(path: &Path) -> Option<GrantedPath> {
 }
 
 /// The folders above a path in the repository, from the outermost, and without the top.
-pub fn parents(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub fn parents(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(at, _)| &path[..at])
 }
 

@@ -11,6 +11,8 @@ use crate::history;
 use crate::page::Page;
 use crate::refs;
 use crate::repository::Repository;
+use crate::store::Item;
+use crate::store::index::Entry;
 use crate::untracked::{GLOBAL_RULES_UNSEEN, Untracked};
 
 /// By which of the base (1), our (2) and their (4) versions the index has.
@@ -51,6 +53,12 @@ pub fn write(repository: &Repository, path: &str, lists_all: bool, page: &mut Pa
     for entry in index.entries.iter().filter(|entry| entry.is_only_intended) {
         mark(&entry.path, "D");
     }
+    for entry in &index.entries {
+        // One that cannot be read has its remark already.
+        if hides_untracked(repository, entry).unwrap_or(false) {
+            mark(&entry.path, "?");
+        }
+    }
     for change in &unstaged {
         mark(change.path(), letter(change));
     }
@@ -86,8 +94,31 @@ fn letter(change: &Change) -> &'static str {
         (_, None) => "D",
         _ if change.similarity.is_some() => "R",
         (Some(old), Some(new)) if old.item.kind() != new.item.kind() => "T",
+        // A submodule at the same commit, with changes in it.
+        (Some(old), Some(new)) if old.item == new.item => "m",
         _ => "M",
     }
+}
+
+/// Whether it is a submodule with untracked files in it.
+fn hides_untracked(repository: &Repository, entry: &Entry) -> Result<bool> {
+    if entry.item.kind() != Item::SUBMODULE {
+        return Ok(false);
+    }
+    let path = str::from_utf8(&entry.path)?;
+    let folder = repository.work_tree()?.join(path);
+    if !repository.working_file(path)?.is_some_and(|it| it.is_dir())
+        || !folder.join(".git").exists()
+    {
+        return Ok(false);
+    }
+    let inner = Repository::open(folder.to_str())?;
+    let entries = Index::read(&inner)?.entries;
+    let found = Untracked::new(&inner, entries.iter())?.find("", false)?;
+    Ok(!found.is_empty()
+        || entries
+            .iter()
+            .any(|it| hides_untracked(&inner, it).unwrap_or(false)))
 }
 
 /// Here a space needs quotes too, or a name could pass for a rename.

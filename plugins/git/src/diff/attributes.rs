@@ -14,6 +14,7 @@ use toolcrib_sdk::Result;
 use crate::history::Commit;
 use crate::refs;
 use crate::repository::{Repository, read_optional};
+use crate::store::Item;
 
 /// Each folder's file is read once, when a path in it first needs it.
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub struct Attributes {
     folders: HashMap<Vec<u8>, Search>,
     /// Where a file that is not checked out is looked for.
     head_tree: Option<gix_hash::ObjectId>,
+    /// By path, the files to read in place of the working ones. None for one that is to go.
+    replaced: HashMap<Vec<u8>, Option<Item>>,
     ignores_case: bool,
 }
 
@@ -36,6 +39,13 @@ fn folders(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Attributes {
+    pub fn with_files(replaced: HashMap<Vec<u8>, Option<Item>>) -> Self {
+        Self {
+            replaced,
+            ..Self::default()
+        }
+    }
+
     pub fn get(&mut self, repository: &Repository, path: &[u8], name: &str) -> Result<State> {
         self.load(repository, path)?;
         let mut outcome = Outcome::default();
@@ -91,13 +101,19 @@ impl Attributes {
         let Some(work_tree) = &repository.work_tree else {
             return Ok(Vec::new());
         };
+        if let Some(item) = self.replaced.get(name.as_bytes()) {
+            return Ok(match item.filter(|item| item.kind() == Item::FILE) {
+                Some(item) => repository.store.object(item.id)?.data.clone(),
+                None => Vec::new(),
+            });
+        }
         let file = work_tree.join(name);
         if fs::symlink_metadata(&file).is_ok_and(|found| found.is_file()) {
             return Ok(fs::read(file)?);
         }
         if let Some(tree) = self.head_tree
             && let Some(item) = repository.store.lookup(tree, name)?
-            && item.kind() == crate::store::Item::FILE
+            && item.kind() == Item::FILE
         {
             return Ok(repository.store.object(item.id)?.data.clone());
         }

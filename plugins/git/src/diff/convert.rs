@@ -1,16 +1,19 @@
 //! Turns a working file into what `git add` would store.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use gix_filter::Pipeline;
-use gix_filter::eol::{AutoCrlf, Configuration};
+use gix_filter::eol::{AutoCrlf, Configuration, Mode};
+use gix_filter::pipeline::convert::to_worktree::{self, UnknownEncoding};
 use gix_filter::pipeline::{CrlfRoundTripCheck, Options};
 use gix_hash::{Kind as Hash, ObjectId};
 use gix_object::Kind;
+use gix_object::bstr::BStr;
 use toolcrib_sdk::Result;
 
+use super::Attributes;
 use crate::repository::Repository;
 use crate::store::LARGEST_OBJECT;
 
@@ -19,8 +22,8 @@ const LONGEST_LFS_POINTER: u64 = 1024;
 
 #[derive(Clone, Copy)]
 pub enum Conversion {
-    /// The text of a symlink, or of the file that stands for one.
-    Link,
+    /// The bytes of a file, or the text of a symlink.
+    None,
     Lfs,
     /// Line endings, `ident` and `working-tree-encoding`, as the attributes say.
     Text {
@@ -44,20 +47,34 @@ impl Conversion {
         }))
     }
 
-    /// The id that the file would be stored under.
-    pub fn hash(self, repository: &Repository, path: &str) -> Result<ObjectId> {
+    /// The id that the file would be stored under, and its size there.
+    pub fn hash(self, repository: &Repository, path: &str) -> Result<(ObjectId, u64)> {
         let hash = repository.store.hash;
         if let Some(data) = self.read(repository, path)? {
-            return Ok(gix_object::compute_hash(hash, Kind::Blob, &data)?);
+            return Ok((
+                gix_object::compute_hash(hash, Kind::Blob, &data)?,
+                data.len() as u64,
+            ));
         }
         let file = repository.work_tree()?.join(path);
-        let mut start = Vec::new();
+        let (size, mut start) = (fs::metadata(&file)?.len(), Vec::new());
         File::open(&file)?.take(1 << 16).read_to_end(&mut start)?;
-        if self.apply(repository, path, start.clone())? != start {
+        let changes = |data: &[u8]| {
+            self.apply(repository, path, data.into())
+                .map(|it| it != data)
+        };
+        // The first CRLF may come later.
+        let has_return = || -> io::Result<_> {
+            Ok(
+                (BufReader::with_capacity(1 << 16, File::open(&file)?).skip_until(b'\r')? as u64)
+                    < size,
+            )
+        };
+        if changes(&start)? || (changes(&[&start[..], b"\r\n"].concat())? && has_return()?) {
             return Err("it is too large to convert".into());
         }
-        let header = gix_object::encode::loose_header(Kind::Blob, fs::metadata(&file)?.len());
-        hash_of_file(hash, &header, &file)
+        let header = gix_object::encode::loose_header(Kind::Blob, size);
+        Ok((hash_of_file(hash, &header, &file)?, size))
     }
 
     fn apply(self, repository: &Repository, path: &str, data: Vec<u8>) -> Result<Vec<u8>> {
@@ -92,6 +109,40 @@ impl Conversion {
             .read_to_end(&mut converted)?;
         Ok(converted)
     }
+}
+
+/// What a checkout writes for a stored file. `attributes` must have been asked about `path`.
+pub fn to_working(
+    repository: &Repository,
+    attributes: &Attributes,
+    path: &str,
+    data: &[u8],
+) -> Result<Vec<u8>> {
+    let config = &repository.config;
+    let eol_config = Configuration {
+        auto_crlf: match config.auto_crlf() {
+            _ if config.is("core.autocrlf", "input") => AutoCrlf::Input,
+            Some(true) => AutoCrlf::Enabled,
+            _ => AutoCrlf::Disabled,
+        },
+        eol: config.is("core.eol", "crlf").then_some(Mode::CrLf),
+    };
+    let options = Options {
+        eol_config,
+        ..Options::default()
+    };
+    let mut pipeline = Pipeline::new(Default::default(), repository.store.hash, options);
+    let options = to_worktree::Options {
+        unknown_encoding: UnknownEncoding::Fail,
+        ..Default::default()
+    };
+    let (fill, mut converted) = (
+        &mut |path: &BStr, outcome: &mut _| attributes.fill(path, outcome),
+        Vec::new(),
+    );
+    (pipeline.convert_to_worktree(data, path.into(), fill, options)?)
+        .read_to_end(&mut converted)?;
+    Ok(converted)
 }
 
 pub fn is_lfs_pointer(data: &[u8]) -> bool {

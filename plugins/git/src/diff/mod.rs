@@ -16,11 +16,11 @@ use gix_object::bstr::{BStr, BString};
 use toolcrib_sdk::{Result, bail};
 
 pub use self::attributes::Attributes;
-use self::convert::Conversion;
-pub use self::index::Index;
+pub use self::convert::{Conversion, to_working};
+pub use self::index::{Index, modified};
 pub use self::patch::{looks_like_text, quoted, short};
 pub use self::renames::{find as find_renames, renamed_from};
-pub use self::working::{Remarks, version as working_version};
+pub use self::working::{Remarks, is_untouched, version as working_version};
 use crate::history::{self, Commit};
 use crate::page::Page;
 use crate::refs;
@@ -92,12 +92,12 @@ impl Side {
 pub struct Version {
     pub path: BString,
     pub item: Item,
-    source: Source,
+    pub source: Source,
 }
 
 /// Where a version's contents come from.
 #[derive(Clone, Copy)]
-enum Source {
+pub enum Source {
     Store,
     Working(Conversion),
     /// A submodule with changes that are not committed.

@@ -110,7 +110,7 @@ pub fn version(
         (false, Item::FILE) => entry.item.mode,
         (false, _) => Item::FILE | 0o644,
     };
-    match convert(repository, entry, path, &mut version, remarks) {
+    match convert(repository, entry, path, found.len(), &mut version, remarks) {
         Ok(()) => Ok(Some(version)),
         Err(error) => {
             remarks.skip(&entry.path, format!("{}: {error}", name()));
@@ -124,17 +124,19 @@ fn convert(
     repository: &Repository,
     entry: &Entry,
     path: &str,
+    size: u64,
     version: &mut Version,
     remarks: &mut Remarks,
 ) -> Result<()> {
     let is_link = version.item.kind() == Item::SYMLINK;
     let mut hash_as = |conversion: Conversion| -> Result<_> {
         version.source = Source::Working(conversion);
-        version.item.id = conversion.hash(repository, path)?;
-        Ok(version.item.id)
+        let (id, size) = conversion.hash(repository, path)?;
+        version.item.id = id;
+        Ok((id, size))
     };
     if is_link {
-        return hash_as(Conversion::Link).map(drop);
+        return hash_as(Conversion::None).map(drop);
     }
     let staged = entry.item.id;
     let staged_data = || repository.store.unless_too_large(staged).ok().flatten();
@@ -148,7 +150,7 @@ fn convert(
     }
 
     let auto_crlf = repository.config.auto_crlf();
-    let id = hash_as(text(auto_crlf.unwrap_or(true)))?;
+    let (id, stored_size) = hash_as(text(auto_crlf.unwrap_or(true)))?;
     if let Some(filter) = filter.filter(|_| id != staged) {
         bail!("it may have changed, and its filter {filter:?} cannot be run");
     }
@@ -160,7 +162,11 @@ fn convert(
             (stored.data.len() + 1..=stored.data.len() + lines).contains(&(entry.size as usize))
         })
     };
-    if auto_crlf.is_none() && !was_converted() && text(false).hash(repository, path)? != id {
+    if auto_crlf.is_none()
+        && stored_size != size
+        && !was_converted()
+        && text(false).hash(repository, path)?.0 != id
+    {
         remarks.lines.push(format!(
             "CRLF in {} is read as LF. Git does so only with core.autocrlf, which this \
              repository does not set, and your global config cannot be seen",

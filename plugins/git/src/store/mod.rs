@@ -117,6 +117,18 @@ impl Store {
         }
     }
 
+    pub fn contains(&self, id: ObjectId) -> io::Result<bool> {
+        for pack in &self.packs {
+            if pack.offset_of(&self.blocks, id)?.is_some() {
+                return Ok(true);
+            }
+        }
+        // A power cut can leave an empty file, which must be written again.
+        let name = id.to_string();
+        let file = |folder: &PathBuf| fs::metadata(folder.join(&name[..2]).join(&name[2..])).ok();
+        Ok(self.folders.iter().filter_map(file).any(|it| it.len() > 0))
+    }
+
     fn read(&self, id: ObjectId) -> io::Result<Option<Rc<Object>>> {
         for pack in &self.packs {
             if let Some(offset) = pack.offset_of(&self.blocks, id)? {
