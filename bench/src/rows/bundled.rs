@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
+use super::git;
 use super::growth::{Growth, serve_loaded};
 use super::inputs::{LAST_WORD, prose, repository, tree, web};
 use crate::client::Work;
@@ -106,6 +107,7 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
     })?;
     file_trees(&mut table)?;
     date_arithmetic(&mut table)?;
+    git::measure(&mut table)?;
     let web = web()?;
     table.measure(
         "fetch",

@@ -5,6 +5,7 @@ mod commands;
 mod compared;
 mod files;
 mod gateways;
+mod git;
 mod growth;
 mod inputs;
 mod languages;
