@@ -7,12 +7,16 @@ use super::{Action, Admin, Finding};
 use crate::home;
 use crate::home::config::edit::{self, Grant, plugin_table};
 use crate::policy::net::{self, Reach};
-use crate::policy::{Config, CredentialConfig, Origin, Placement, PluginConfig, Source, names};
+use crate::policy::{
+    Caller, Config, CredentialConfig, Origin, Placement, PluginConfig, Source, names,
+};
 
 /// To give a plugin a credential. The value comes last, so that it is not asked for in vain.
 pub struct CredentialPlan {
     pub plugin: String,
     pub credential: CredentialConfig,
+    /// Whose value it is. With none, it is for all who have none of their own.
+    pub caller: Option<Caller>,
     /// A first grant is pinned, as by `grant`. An earlier choice of pin stands.
     pub pinning: Option<GrantPlan>,
 }
@@ -22,6 +26,9 @@ pub struct SecretUse {
     pub name: String,
     pub origin: Option<String>,
     pub plugins: Vec<String>,
+    pub has_shared_value: bool,
+    /// The ids of those with a value of their own.
+    pub callers: Vec<String>,
 }
 
 pub struct RemovedSecret {
@@ -58,6 +65,7 @@ impl Admin {
         Ok(Some(CredentialPlan {
             plugin,
             credential,
+            caller: None,
             pinning,
         }))
     }
@@ -67,12 +75,19 @@ impl Admin {
         &self,
         name: &str,
         origin: Option<&Origin>,
+        caller: Option<&Caller>,
         value: String,
     ) -> Result<Option<Finding>> {
-        let is_unused = users(&self.home.read_config()?, name).is_empty();
+        let config = self.home.read_config()?;
+        let is_unused = users(&config, name).is_empty();
+        // A value that cannot be sent would keep the plugin from every caller.
+        let credentials = config.plugins.values().flat_map(|table| &table.credentials);
+        for credential in credentials.filter(|it| it.value == Source::Secret(name.into())) {
+            home::credential_value(&credential.placement, &value)?;
+        }
         let old_origin = || self.home.secret(name).ok()??.origin;
         let origin = origin.map(Origin::to_string).or_else(old_origin);
-        self.home.set_secret(name, origin, value)?;
+        self.home.set_secret_for(name, caller, origin, value)?;
         let advice = format!(
             "give a plugin's name and --origin, or write {{ secret = \"{name}\" }} as a value in {}",
             self.home.config.display()
@@ -84,16 +99,40 @@ impl Admin {
         let config = self.home.read_config()?;
         let mut secrets = Vec::new();
         for name in self.home.secret_names()? {
-            let origin = self.home.secret(&name)?.and_then(|secret| secret.origin);
+            let stored = self.home.secret(&name)?.unwrap_or_default();
             let mut plugins = users(&config, &name);
             plugins.dedup();
             secrets.push(SecretUse {
                 name,
-                origin,
+                origin: stored.origin,
                 plugins,
+                has_shared_value: stored.value.is_some(),
+                callers: stored.callers.into_keys().collect(),
             });
         }
         Ok(secrets)
+    }
+
+    /// The caller then gets the shared value, if there is one.
+    pub fn remove_secret_for(&self, name: &str, caller: &Caller) -> Result<()> {
+        ensure!(
+            self.home.remove_secret_for(name, caller)?,
+            "the secret {name} has no value for {}\nhint: {}",
+            caller.id,
+            self.home.hints().command(&["secret", "list"])
+        );
+        Ok(())
+    }
+
+    /// A warning for a token that does not exist, as when its name is mistyped.
+    pub fn unknown_caller(&self, caller: &Caller) -> Option<Finding> {
+        let name = caller.id.strip_prefix("token:")?;
+        let exists = self
+            .tokens()
+            .ok()?
+            .iter()
+            .any(|(own, ..)| own.as_str() == name);
+        (!exists).then(|| Finding::warning(format!("there is no token {name} yet")))
     }
 
     /// Also revokes the credentials that use it.
@@ -128,7 +167,8 @@ impl CredentialPlan {
         let name = self.secret_name(admin, edit.config())?;
         credential.value = Source::Secret(name.clone());
         edit.grant(plugin, &Grant::Credential(credential))?;
-        home.set_secret(&name, Some(self.credential.origin.to_string()), value)?;
+        let origin = Some(self.credential.origin.to_string());
+        home.set_secret_for(&name, self.caller.as_ref(), origin, value)?;
         edit.save().map(|()| name)
     }
 

@@ -14,7 +14,7 @@ use super::snapshot::Route;
 use super::{Catalog, Request, RequestError};
 use crate::home::logs::audit::{Outcome, Record};
 use crate::json::Json;
-use crate::model::{Content, ToolResult};
+use crate::model::{Content, Failure, ToolResult};
 use crate::policy::{Denial, Limit};
 use crate::providers::{CallContext, Reply, Runner, Stop, Usage};
 use crate::telemetry::Span;
@@ -158,6 +158,11 @@ impl<'a> Call<'a> {
         let Plugin { runner, queue, .. } = self.plugin;
         let reply = async {
             // 4. Admit.
+            let (settings, caller) = (self.plugin.settings(), &self.request.caller);
+            if let Some(secret) = settings.unset_secret(caller) {
+                let refusal = self.catalog.hints.unset_secret(settings, secret, caller);
+                return Err(Failure::Failed(refusal).into());
+            }
             let turn = queue
                 .admit(runner.caller_queue(&self.request.caller))
                 .await?;

@@ -4,13 +4,13 @@ use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context, Result, ensure};
 
-use super::term::{self, outln};
+use super::term::{self, outln, say};
 use super::{grant, show};
 use crate::admin::Admin;
 use crate::admin::secret::CredentialPlan;
 use crate::home::disk;
 use crate::policy::text::one_line;
-use crate::policy::{Origin, Placement};
+use crate::policy::{Caller, Origin, Placement};
 
 const LARGEST_VALUE: u64 = 1 << 20;
 
@@ -34,7 +34,8 @@ unless an option says otherwise. The plugin never sees it.
 Examples:
   toolcrib secret set github --origin https://api.github.com
   toolcrib secret set jira --origin https://jira.example.com --basic
-  toolcrib secret set weather --origin api.example.com --query key < key.txt")]
+  toolcrib secret set weather --origin api.example.com --query key < key.txt
+  toolcrib secret set github --caller alice")]
     Set(Set),
     /// Show the secrets' names, origins and users, never their values
     List,
@@ -42,6 +43,9 @@ Examples:
     Remove {
         /// A name from `toolcrib secret list`
         name: String,
+        /// Delete only this caller's value
+        #[arg(long, value_parser = Caller::named)]
+        caller: Option<Caller>,
     },
 }
 
@@ -61,13 +65,24 @@ struct Set {
     /// Send it as this query parameter
     #[arg(long, value_name = "NAME", requires = "origin", group = "placement")]
     query: Option<String>,
+    /// Keep it for this caller alone: a token's name, or an id from the audit log
+    #[arg(long, value_parser = Caller::named)]
+    caller: Option<Caller>,
 }
 
 pub fn run(args: Args, admin: &Admin) -> Result<()> {
     match args.command {
         Command::Set(args) => set(args, admin),
         Command::List => list(admin),
-        Command::Remove { name } => remove(&name, admin),
+        Command::Remove { name, caller: None } => remove(&name, admin),
+        Command::Remove {
+            name,
+            caller: Some(caller),
+        } => {
+            admin.remove_secret_for(&name, &caller)?;
+            say!("removed the secret {name} for {}", caller.id);
+            Ok(())
+        }
     }
 }
 
@@ -100,12 +115,19 @@ fn set(args: Set, admin: &Admin) -> Result<()> {
         .or(args.query.map(Placement::Query))
         .or(args.basic.then_some(Placement::Basic));
     let plan = || admin.plan_credential(name, origin, placement);
-    let Some(plan) = term::with_spinner("loading", plan)? else {
-        let warning = admin.set_secret(name, origin, read_value(&format!("Value of {name}"))?)?;
-        outln!("stored the secret {name}");
+    let caller = args.caller.as_ref();
+    let whose = caller
+        .map(|it| format!(" for {}", it.id))
+        .unwrap_or_default();
+    show::warnings(admin, caller.and_then(|it| admin.unknown_caller(it)));
+    let Some(mut plan) = term::with_spinner("loading", plan)? else {
+        let value = read_value(&format!("Value of {name}{whose}"))?;
+        let warning = admin.set_secret(name, origin, caller, value)?;
+        say!("stored the secret {name}{whose}");
         show::warnings(admin, warning);
         return Ok(());
     };
+    plan.caller = caller.cloned();
     let (plugin, origin) = (&plan.plugin, &plan.credential.origin);
     let has_consent = match &plan.pinning {
         Some(pinning) => grant::ask_consent(admin, pinning, false)?,
@@ -113,14 +135,26 @@ fn set(args: Set, admin: &Admin) -> Result<()> {
     };
     let value = read_credential(&plan, "Secret")?;
     let name = plan.apply(admin, &value, has_consent)?;
-    outln!("{plugin}: its requests to {origin} will carry the secret {name}");
+    say!("{plugin}: its requests to {origin}{whose} will carry the secret {name}");
     show::warnings(admin, plan.obstacle(admin));
     Ok(())
 }
 
 fn list(admin: &Admin) -> Result<()> {
-    let mut rows = Vec::new();
+    let (mut rows, mut own_values) = (Vec::new(), Vec::new());
     for secret in admin.secrets()? {
+        if !secret.has_shared_value || !secret.callers.is_empty() {
+            let others = if secret.has_shared_value {
+                "the shared value"
+            } else {
+                "refused"
+            };
+            own_values.push([
+                secret.name.clone(),
+                secret.callers.join(", "),
+                others.into(),
+            ]);
+        }
         let users = Some(secret.plugins.join(", ")).filter(|users| !users.is_empty());
         let origin = secret.origin.unwrap_or_else(|| "any".into());
         rows.push([secret.name, origin, users.unwrap_or_else(|| "-".into())]);
@@ -129,6 +163,10 @@ fn list(admin: &Admin) -> Result<()> {
         term::note("There are no secrets.");
     }
     term::table(["NAME", "ORIGIN", "USED BY"], &rows);
+    if !own_values.is_empty() {
+        outln!();
+        term::table(["NAME", "OWN VALUE", "OTHER CALLERS"], &own_values);
+    }
     Ok(())
 }
 

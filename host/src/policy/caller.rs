@@ -6,9 +6,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::auth::TokenName;
+
 const LOCAL: &str = "local";
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
     /// Unique across kinds of authentication. It may hold any character.
     pub id: String,
@@ -38,6 +40,22 @@ impl Caller {
     /// A subject is unique only under its issuer, whose URL has no fragment.
     pub fn with_subject(issuer: &str, subject: &str, access: Access) -> Self {
         Self::new(format!("oauth:{issuer}#{subject}"), access)
+    }
+
+    /// The caller that an operator names: by the id in the audit log, or by a token's name alone.
+    /// It has no access.
+    pub fn named(text: &str) -> Result<Self, String> {
+        let token = text.strip_prefix("token:").unwrap_or(text);
+        let subject = text
+            .strip_prefix("oauth:")
+            .and_then(|it| it.split_once('#'));
+        let none = Access::Only(BTreeSet::new());
+        match subject {
+            _ if text == LOCAL => Ok(Self::new(LOCAL, none)),
+            Some((issuer, subject)) => Ok(Self::with_subject(issuer, subject, none)),
+            None if token.parse::<TokenName>().is_ok() => Ok(Self::with_token(token, none)),
+            None => Err("write a token's name, `oauth:ISSUER#SUBJECT` or `local`".into()),
+        }
     }
 
     /// A name for this caller's folders: one safe path segment, different for each id.

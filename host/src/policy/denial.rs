@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::text::{clipped, one_line, shell_word};
-use super::{Limit, Settings, Size, Time, paths};
+use super::{Caller, Limit, Settings, Size, Time, paths};
 
 /// Paths are as the guest sees them.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -159,6 +159,15 @@ impl Hints {
             one_line(clipped(text, 1024)),
             one_line(&reason)
         ))
+    }
+
+    pub fn unset_secret(&self, settings: &Settings, secret: &str, caller: &Caller) -> String {
+        format!(
+            "{} needs the secret {secret}, which has no value for the caller {}.\nhint: {}",
+            settings.name,
+            one_line(&caller.id),
+            self.command(&["secret", "set", secret, "--caller", &caller.id])
+        )
     }
 
     /// Names the limit, its value and the config line that raises it.

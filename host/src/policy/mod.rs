@@ -34,7 +34,9 @@ pub use parse::ConfigError;
 pub use paths::ConfigPath;
 pub use plugin::{CredentialConfig, PathGrant, Pin, PluginConfig};
 pub use rate::RateLimiter;
-pub use settings::{Confirm, Credential, Grants, Instance, Mount, Placement, Secret, Settings};
+pub use settings::{
+    CallerSecret, Confirm, Credential, Grants, Instance, Mount, Placement, Secret, Settings, Use,
+};
 pub use units::{Size, Time};
 pub use values::{Origin, Source};
 

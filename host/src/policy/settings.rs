@@ -1,5 +1,6 @@
 //! Everything that the operator decided for one plugin, with pins checked and values resolved.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::net::NetGrant;
-use super::{Limits, paths};
+use super::{Caller, Limits, paths};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
@@ -25,6 +26,38 @@ pub struct Settings {
     pub grants: Grants,
     /// Why the config's grants do not apply to this file, such as a pin on other bytes.
     pub withheld: Option<String>,
+}
+
+impl Settings {
+    /// With this caller's own values in place of the shared ones, and with no other caller's.
+    /// Whatever gives a plugin its variables or its credentials takes them from here.
+    pub fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
+        if self.grants.caller_secrets.is_empty() {
+            return self.clone();
+        }
+        let mut own = Self::clone(self);
+        let grants = &mut own.grants;
+        // From the end, so that the indices of the others stay valid.
+        for secret in std::mem::take(&mut grants.caller_secrets).iter().rev() {
+            match (secret.values.get(&caller.id), secret.used_as) {
+                (Some(value), Use::Env(index)) => grants.env[index].1 = value.0.clone(),
+                (Some(value), Use::Credential(index)) => {
+                    grants.credentials[index].value = value.clone()
+                }
+                (None, _) if secret.has_shared_value => {}
+                (None, Use::Env(index)) => drop(grants.env.remove(index)),
+                (None, Use::Credential(index)) => drop(grants.credentials.remove(index)),
+            }
+        }
+        Arc::new(own)
+    }
+
+    /// A secret that has neither a shared value nor one for this caller.
+    pub fn unset_secret(&self, caller: &Caller) -> Option<&str> {
+        let mut secrets = self.grants.caller_secrets.iter();
+        let unset = secrets.find(|it| !it.has_shared_value && !it.values.contains_key(&caller.id));
+        unset.map(|secret| secret.name.as_str())
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -49,8 +82,10 @@ pub enum Instance {
 pub struct Grants {
     pub mounts: Vec<Mount>,
     pub net: Vec<NetGrant>,
+    /// This and `credentials` hold the shared values, or empty ones. See [`Settings::for_caller`].
     pub env: Vec<(String, String)>,
     pub credentials: Vec<Credential>,
+    pub caller_secrets: Arc<[CallerSecret]>,
     pub sampling: bool,
     pub roots: bool,
     /// Holds one `/data` folder and one lock per caller. It may not exist yet.
@@ -101,15 +136,37 @@ impl Grants {
                 |new: &Credential| new.origin == old.origin && new.placement == old.placement;
             self.credentials.iter().any(same)
         };
+        let keeps_callers = |old: &CallerSecret| {
+            let new = self.caller_secrets.iter().find(|new| new.name == old.name);
+            (old.values.keys()).all(|id| new.is_some_and(|new| new.values.contains_key(id)))
+        };
         let keeps_all = earlier.mounts.iter().all(keeps_mount)
             && earlier.net.iter().all(|old| self.net.contains(old))
             && earlier.env.iter().all(keeps_variable)
             && earlier.credentials.iter().all(keeps_credential)
+            && earlier.caller_secrets.iter().all(keeps_callers)
             && self.sampling >= earlier.sampling
             && self.roots >= earlier.roots
             && (earlier.data.is_none() || self.data == earlier.data);
         !keeps_all
     }
+}
+
+/// One use of a stored secret whose value depends on the caller.
+#[derive(Debug, PartialEq)]
+pub struct CallerSecret {
+    pub name: String,
+    pub used_as: Use,
+    pub has_shared_value: bool,
+    /// By the caller's id.
+    pub values: BTreeMap<String, Secret>,
+}
+
+/// An index into the grants' `env` or `credentials`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Use {
+    Env(usize),
+    Credential(usize),
 }
 
 /// A granted folder or file. Either path may hold `{caller}`.

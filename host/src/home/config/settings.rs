@@ -1,5 +1,6 @@
 //! Turns the config into one plugin's settings: checks its pin and grants, and fetches its values.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -8,8 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::protected;
 use crate::home::{Home, PluginFile, disk};
 use crate::policy::{
-    Config, Credential, CredentialConfig, Grants, Kind, Mount, Origin, Placement, PluginConfig,
-    Secret, Settings, Source, paths,
+    CallerSecret, Config, Credential, Grants, Kind, Mount, Origin, Placement, PluginConfig, Secret,
+    Settings, Source, Use, paths,
 };
 
 const LARGEST_VALUE: u64 = 1 << 20;
@@ -108,19 +109,31 @@ impl Resolver<'_> {
             grants.unreachable = self.protected().unreachable.clone();
             grants.unwritable = self.protected().unwritable.clone();
         }
-        for (name, source) in &table.env {
-            let value = self
+        let mut caller_secrets = Vec::new();
+        for (index, (name, source)) in table.env.iter().enumerate() {
+            let values = self
                 .home
-                .value(source, None)
-                .map_err(|error| anyhow!("no value for {name}: {error:#}"))?;
-            grants.env.push((name.clone(), value));
+                .values(source, None, |value| Ok(Secret(value.into())));
+            let values = values.map_err(|error| anyhow!("no value for {name}: {error:#}"))?;
+            let (shared, by_caller) = values.split(source, Use::Env(index));
+            grants.env.push((name.clone(), shared.0));
+            caller_secrets.extend(by_caller);
         }
-        for credential in &table.credentials {
-            let unusable = |error| anyhow!("no credential for {}: {error:#}", credential.origin);
-            grants
-                .credentials
-                .push(self.home.credential(credential).map_err(unusable)?);
+        for (index, config) in table.credentials.iter().enumerate() {
+            let (origin, placement) = (&config.origin, &config.placement);
+            let check = |value: &str| credential_value(placement, value);
+            let values = self.home.values(&config.value, Some(origin), check);
+            let values =
+                values.map_err(|error| anyhow!("no credential for {origin}: {error:#}"))?;
+            let (shared, by_caller) = values.split(&config.value, Use::Credential(index));
+            grants.credentials.push(Credential {
+                origin: origin.0.clone(),
+                placement: placement.clone(),
+                value: shared,
+            });
+            caller_secrets.extend(by_caller);
         }
+        grants.caller_secrets = caller_secrets.into();
         Ok(grants)
     }
 }
@@ -167,46 +180,80 @@ impl Home {
         self.data_folder(&format!("{name}@folder-{folder:.24}"))
     }
 
-    /// `origin` is where the value will be sent, if it is a credential.
-    fn value(&self, source: &Source, origin: Option<&Origin>) -> Result<String> {
-        match source {
-            Source::Text(text) => Ok(text.0.clone()),
+    /// Fetches the shared value of a source that is bound to no origin.
+    pub fn value(&self, source: &Source) -> Result<Secret> {
+        let values = self.values(source, None, |value| Ok(Secret(value.into())))?;
+        values
+            .shared
+            .context("the secret has values only for single callers")
+    }
+
+    /// `origin` is where the values will be sent, if they are credentials.
+    fn values(
+        &self,
+        source: &Source,
+        origin: Option<&Origin>,
+        check: impl Fn(&str) -> Result<Secret>,
+    ) -> Result<Values> {
+        let mut callers = BTreeMap::new();
+        let shared = match source {
+            Source::Text(text) => Some(text.0.clone()),
             // The error for a value that is not Unicode would quote it.
-            Source::Env(name) => std::env::var(name).map_err(|_| {
+            Source::Env(name) => Some(std::env::var(name).map_err(|_| {
                 anyhow!(
                     "the variable {name} is not set, as text, in toolcrib's environment\n\
                      hint: a client may not pass on your shell's variables; \
                      store the value with `toolcrib secret set`"
                 )
-            }),
+            })?),
             Source::File(path) => {
                 let text = disk::read_text(&crate::home::expand(path)?, LARGEST_VALUE)
                     .with_context(|| format!("cannot read {path}"))?;
-                Ok(text.trim_end_matches(['\r', '\n']).into())
+                Some(text.trim_end_matches(['\r', '\n']).into())
             }
             Source::Secret(name) => {
-                let origin = origin.map(Origin::to_string);
                 let Some(stored) = self.secret(name)? else {
                     let command = self.hints().command(&["secret", "set", name]);
                     bail!("the secret {name} is not set\nhint: {command}");
                 };
-                match stored.origin {
-                    Some(own) if Some(&own) != origin.as_ref() => {
-                        bail!("the secret {name} may only be sent to {own}, as a credential")
-                    }
-                    _ => Ok(stored.value),
+                if let Some(own) = &stored.origin
+                    && stored.origin != origin.map(Origin::to_string)
+                {
+                    bail!("the secret {name} may only be sent to {own}, as a credential");
                 }
+                for (id, value) in stored.callers {
+                    let value = check(&value).with_context(|| format!("for the caller {id}"))?;
+                    callers.insert(id, value);
+                }
+                stored.value
             }
-        }
+        };
+        let shared = shared.as_deref().map(check).transpose()?;
+        Ok(Values { shared, callers })
     }
+}
 
-    fn credential(&self, config: &CredentialConfig) -> Result<Credential> {
-        let value = self.value(&config.value, Some(&config.origin))?;
-        Ok(Credential {
-            origin: config.origin.0.clone(),
-            placement: config.placement.clone(),
-            value: credential_value(&config.placement, &value)?,
-        })
+/// What a source gives. Only a stored secret can differ by caller.
+struct Values {
+    shared: Option<Secret>,
+    callers: BTreeMap<String, Secret>,
+}
+
+impl Values {
+    fn split(self, source: &Source, used_as: Use) -> (Secret, Option<CallerSecret>) {
+        let has_shared_value = self.shared.is_some();
+        let by_caller = match source {
+            Source::Secret(name) if !has_shared_value || !self.callers.is_empty() => {
+                Some(CallerSecret {
+                    name: name.clone(),
+                    used_as,
+                    has_shared_value,
+                    values: self.callers,
+                })
+            }
+            _ => None,
+        };
+        (self.shared.unwrap_or(Secret(String::new())), by_caller)
     }
 }
 

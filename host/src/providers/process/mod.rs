@@ -32,7 +32,10 @@ impl Process {
     }
 
     fn launch(&self, link: &Link) -> Result<Launch> {
-        let (home, settings) = (&self.host.home, &link.plugin.settings);
+        let (home, settings) = (
+            &self.host.home,
+            &link.plugin.settings.for_caller(&link.caller),
+        );
         let data = settings.grants.data.as_ref().context("it has no /data")?;
         let data = data.join(link.caller.folder_name());
         let mut launch = match &self.config.program {

@@ -28,16 +28,14 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     for name in INTERFACES {
         let mut store = linker.instance(name)?;
         store.func_wrap("get", |guest: StoreContextMut<State>, (key,): (String,)| {
-            let mut values = guest.data().plugin.settings.grants.env.iter();
+            let mut values = guest.data().settings.grants.env.iter();
             let value = values
                 .find(|(name, _)| *name == key)
                 .map(|(_, value)| value.clone());
             Ok((Ok::<_, Error>(value),))
         })?;
         store.func_wrap("get-all", |guest: StoreContextMut<State>, (): ()| {
-            Ok((Ok::<_, Error>(
-                guest.data().plugin.settings.grants.env.clone(),
-            ),))
+            Ok((Ok::<_, Error>(guest.data().settings.grants.env.clone()),))
         })?;
     }
     Ok(())

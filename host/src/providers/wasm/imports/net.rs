@@ -8,7 +8,7 @@ use wasmtime_wasi_http::{
 };
 
 use crate::egress::{self, Egress, HttpClient, Options};
-use crate::policy::{Denial, Incidents, Limit};
+use crate::policy::{Denial, Incidents, Limit, Settings};
 use crate::providers::PluginContext;
 use crate::providers::wasm::instance::state::State;
 
@@ -33,6 +33,7 @@ pub struct Net {
 struct Hooks {
     egress: Arc<Egress>,
     plugin: Arc<PluginContext>,
+    settings: Arc<Settings>,
     incidents: Incidents,
     traceparent: Option<String>,
     requests: u32,
@@ -41,12 +42,18 @@ struct Hooks {
 }
 
 impl Net {
-    pub fn new(egress: &Arc<Egress>, plugin: &Arc<PluginContext>, incidents: &Incidents) -> Self {
+    pub fn new(
+        egress: &Arc<Egress>,
+        plugin: &Arc<PluginContext>,
+        settings: &Arc<Settings>,
+        incidents: &Incidents,
+    ) -> Self {
         let mut ctx = WasiHttpCtx::new();
         ctx.set_field_size_limit(LARGEST_FIELDS);
         let hooks = Hooks {
             egress: egress.clone(),
             plugin: plugin.clone(),
+            settings: settings.clone(),
             incidents: incidents.clone(),
             traceparent: None,
             requests: 0,
@@ -70,7 +77,7 @@ impl WasiHttpHooks for Hooks {
         options: Option<RequestOptions>,
         _: Task<()>,
     ) -> Task<(http::Response<WasiBody>, Task<()>)> {
-        let (settings, revoked) = (&self.plugin.settings, &self.plugin.revoked);
+        let (settings, revoked) = (&self.settings, &self.plugin.revoked);
         if self.requests >= settings.limits.requests {
             self.incidents.exceed(Limit::Requests);
             return Box::new(async { Err(Error::HttpRequestDenied) });

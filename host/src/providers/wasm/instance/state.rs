@@ -8,7 +8,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use super::meter::Meter;
 use super::prints::{Prints, Stream};
 use crate::egress::Egress;
-use crate::policy::{Caller, Incidents};
+use crate::policy::{Caller, Incidents, Settings};
 use crate::providers::wasm::imports::files::Files;
 use crate::providers::wasm::imports::net::Net;
 use crate::providers::{CallContext, PluginContext};
@@ -21,6 +21,8 @@ pub struct State {
     pub files: Files,
     pub net: Net,
     pub plugin: Arc<PluginContext>,
+    /// The plugin's, with this caller's secrets.
+    pub settings: Arc<Settings>,
     pub meter: Meter,
     pub incidents: Incidents,
     pub call: Option<ActiveCall>,
@@ -41,6 +43,7 @@ struct Wasi {
 impl State {
     pub fn new(egress: &Arc<Egress>, plugin: &Arc<PluginContext>, caller: &Arc<Caller>) -> Self {
         let (limits, incidents) = (&plugin.settings.limits, Incidents::default());
+        let settings = plugin.settings.for_caller(caller);
         let mut table = ResourceTable::new();
         // Each handle can hold buffers that no other limit counts.
         table.set_max_capacity(
@@ -49,8 +52,9 @@ impl State {
         Self {
             table,
             files: Files::new(plugin, caller, &incidents),
-            net: Net::new(egress, plugin, &incidents),
+            net: Net::new(egress, plugin, &settings, &incidents),
             plugin: plugin.clone(),
+            settings,
             meter: Meter::new(&plugin.account, limits.memory, &incidents),
             incidents,
             call: None,
@@ -65,7 +69,7 @@ impl State {
             .args(arguments)
             .stdin(wasmtime_wasi::p2::pipe::MemoryInputPipe::new(stdin));
         let prints = Prints::collecting(&self.plugin, &self.incidents);
-        self.wasi = Some(Wasi::new(&mut builder, &self.plugin, prints.clone()));
+        self.wasi = Some(Wasi::new(&mut builder, &self.settings, prints.clone()));
         prints
     }
 
@@ -75,9 +79,9 @@ impl State {
 }
 
 impl Wasi {
-    fn new(builder: &mut WasiCtxBuilder, plugin: &PluginContext, prints: Prints) -> Box<Self> {
+    fn new(builder: &mut WasiCtxBuilder, settings: &Settings, prints: Prints) -> Box<Self> {
         let context = builder
-            .envs(&plugin.settings.grants.env)
+            .envs(&settings.grants.env)
             .stdout(prints.stream(Stream::Out))
             .stderr(prints.stream(Stream::Err))
             .max_random_size(MOST_RANDOM_BYTES)
@@ -94,7 +98,7 @@ impl WasiView for State {
         let wasi = self.wasi.get_or_insert_with(|| {
             Wasi::new(
                 &mut WasiCtx::builder(),
-                &self.plugin,
+                &self.settings,
                 Prints::logging(&self.plugin),
             )
         });
