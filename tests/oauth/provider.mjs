@@ -27,4 +27,5 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
     },
   },
 });
+provider.on("grant.success", (context) => console.error(context.oidc.params.grant_type));
 provider.listen(Number(port), "127.0.0.1");

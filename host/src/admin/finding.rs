@@ -36,6 +36,8 @@ pub enum Action {
     /// With the grant's key, such as `read`, and its target.
     Revoke(String, &'static str, String),
     Connect(Option<Client>),
+    Login(String),
+    SetSecret(String),
 }
 
 impl Finding {

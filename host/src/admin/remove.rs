@@ -74,6 +74,7 @@ impl RemovePlan {
             edit.save()?;
         }
         if self.removes_pin_record {
+            home.remove_logins(name)?;
             home.forget_server(name)?;
             home.forget_outage(name)?;
             let documents = home.documents_folder(name);

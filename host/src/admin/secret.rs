@@ -1,6 +1,6 @@
 //! Stores secrets, and has a plugin's requests carry them.
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, bail, ensure};
 
 use super::grant::GrantPlan;
 use super::{Action, Admin, Finding};
@@ -8,7 +8,7 @@ use crate::home;
 use crate::home::config::edit::{self, Grant, plugin_table};
 use crate::policy::net::{self, Reach};
 use crate::policy::{
-    Caller, Config, CredentialConfig, Origin, Placement, PluginConfig, Source, names,
+    Caller, Config, CredentialConfig, Origin, Placement, PluginConfig, ServerUrl, Source, names,
 };
 
 /// To give a plugin a credential. The value comes last, so that it is not asked for in vain.
@@ -50,10 +50,17 @@ impl Admin {
         let config = self.home.read_config()?;
         let plugin = names::normalised(name).unwrap_or_default();
         let is_plugin = self.is_plugin(&config, &plugin)?;
-        let Some(origin) = origin.filter(|_| is_plugin) else {
-            return placement.map_or(Ok(None), |_| Err(self.no_such_plugin(name)));
-        };
         let table = plugin_table(&config, &plugin);
+        // A remote server has one origin. A secret that is in use only gets a new value.
+        let is_new = placement.is_some() || users(&config, name).is_empty();
+        let own_origin = table.url.as_ref().filter(|_| is_new).map(ServerUrl::origin);
+        let Some(origin) = origin.or(own_origin.as_ref()).filter(|_| is_plugin) else {
+            return match placement {
+                None => Ok(None),
+                Some(_) if is_plugin => bail!("say where it may be sent, with --origin"),
+                Some(_) => Err(self.no_such_plugin(name)),
+            };
+        };
         let earlier = table.credentials.iter().find(|old| old.origin == *origin);
         let placement = placement.or_else(|| Some(earlier?.placement.clone()));
         let is_first = table.sha256.is_none() && !table.has_grants();
@@ -227,7 +234,8 @@ pub(super) fn is_out_of_reach(table: &PluginConfig, origin: &Origin) -> bool {
         return false;
     }
     let url = origin.to_string().parse();
-    url.is_ok_and(|url| net::reach(&table.net, &url) == Reach::Denied)
+    table.url.as_ref().is_none_or(|own| own.origin() != *origin)
+        && url.is_ok_and(|url| net::reach(&table.net, &url) == Reach::Denied)
 }
 
 /// The plugins that take a value from the secret `name`, once for each use.

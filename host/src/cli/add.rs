@@ -22,6 +22,7 @@ Examples:
   toolcrib add ./weather.wasm
   toolcrib add https://example.com/weather.wasm --sha256 DIGEST
   toolcrib add oci://registry.example.com/tools/weather:1.0
+  toolcrib add --mcp https://mcp.example.com/mcp --name tracker
   toolcrib add npm:@modelcontextprotocol/server-filesystem --name fs -- ~/notes
   toolcrib add pypi:mcp-server-time
   toolcrib add --openapi billing.yaml --operations 'GET *' --operations createInvoice
@@ -29,8 +30,11 @@ Examples:
 pub struct Args {
     /// A .wasm file, a bundled plugin's name, an https URL, an oci:// reference, npm:NAME[@VERSION]
     /// or pypi:NAME[@VERSION]
-    #[arg(required_unless_present_any = ["words", "openapi"])]
+    #[arg(required_unless_present_any = ["words", "mcp", "openapi"])]
     source: Option<String>,
+    /// Add the remote MCP server at this URL
+    #[arg(long, value_name = "URL", conflicts_with_all = ["source", "sha256", "keep_grants", "mount", "openapi"])]
+    mcp: Option<String>,
     /// The name to install it under [default: from SOURCE]
     #[arg(long, value_parser = show::plugin_name)]
     name: Option<String>,
@@ -60,6 +64,9 @@ pub fn run(args: Args, admin: &Admin) -> Result<()> {
         };
         let may_ask = !args.yes && term::is_interactive();
         return openapi::run(request, may_ask, args.keep_grants, admin);
+    }
+    if let Some(url) = &args.mcp {
+        return super::remote::run(url, args.name.as_deref(), args.yes, admin);
     }
     let Some(source) = args.source.as_deref().filter(|source| !is_package(source)) else {
         ensure!(args.sha256.is_none(), "--sha256 is only for a .wasm file");

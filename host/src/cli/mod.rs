@@ -12,6 +12,7 @@ mod grant;
 mod import;
 mod inspect;
 mod list;
+mod login;
 mod logs;
 mod mount;
 mod new;
@@ -19,6 +20,7 @@ mod openapi;
 mod prompt;
 mod push;
 mod read;
+mod remote;
 mod remove;
 mod revoke;
 mod schema;
@@ -109,6 +111,10 @@ enum Command {
     Revoke(revoke::Args),
     /// Keep credentials that plugins use but never see
     Secret(secret::Args),
+    /// Log in to a remote server with OAuth
+    Login(login::Args),
+    /// Delete a login
+    Logout(login::LogoutArgs),
     /// Manage bearer tokens for HTTP callers
     Token(token::Args),
     /// Start a plugin project
@@ -209,6 +215,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Grant(args) => grant::run(args, &admin),
         Command::Revoke(args) => revoke::run(args, &admin),
         Command::Secret(args) => secret::run(args, &admin),
+        Command::Login(args) => login::run(args, &admin),
+        Command::Logout(args) => login::logout(args, &admin),
         Command::Token(args) => token::run(args, &admin),
         Command::Build(args) => build::run(args, &admin),
         _ => unreachable!(),

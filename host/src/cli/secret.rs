@@ -53,17 +53,17 @@ Examples:
 struct Set {
     /// The plugin; or any name, for use as { secret = "NAME" } in the config
     name: String,
-    /// The only origin that the value is ever sent to
+    /// The only origin that the value is ever sent to [default: a remote server's own]
     #[arg(long)]
     origin: Option<Origin>,
     /// Send it as basic authentication; the value is user:password
-    #[arg(long, requires = "origin", group = "placement")]
+    #[arg(long, group = "placement")]
     basic: bool,
     /// Send it as it is, in this header
-    #[arg(long, value_name = "NAME", requires = "origin", group = "placement")]
+    #[arg(long, value_name = "NAME", group = "placement")]
     header: Option<String>,
     /// Send it as this query parameter
-    #[arg(long, value_name = "NAME", requires = "origin", group = "placement")]
+    #[arg(long, value_name = "NAME", group = "placement")]
     query: Option<String>,
     /// Keep it for this caller alone: a token's name, or an id from the audit log
     #[arg(long, value_parser = Caller::named)]
@@ -147,7 +147,7 @@ fn list(admin: &Admin) -> Result<()> {
             let others = if secret.has_shared_value {
                 "the shared value"
             } else {
-                "refused"
+                "no value"
             };
             own_values.push([
                 secret.name.clone(),

@@ -33,6 +33,8 @@ pub fn command(admin: &Admin, action: &Action) -> Option<String> {
         Action::Revoke(name, key, what) => {
             hints.command(&["revoke", name, &format!("--{key}"), what])
         }
+        Action::Login(name) => hints.command(&["login", name]),
+        Action::SetSecret(name) => hints.command(&["secret", "set", name]),
         Action::Connect(Some(client)) => hints.command(&["connect", &client.id()]),
         Action::Connect(None) => hints.command(&["connect", "CLIENT"]),
     })

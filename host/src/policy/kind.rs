@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{ApiConfig, Limits, PluginConfig};
+use super::{ApiConfig, Limits, PluginConfig, ServerUrl};
 
 /// A runtime such as the JVM needs more than a WebAssembly instance does.
 const PROCESS_MEMORY: u64 = 1 << 30;
@@ -13,6 +13,7 @@ pub enum Kind {
     Wasm,
     Process(ProcessConfig),
     OpenApi(ApiConfig),
+    Remote(ServerUrl),
 }
 
 /// A program that speaks MCP on stdio.
@@ -34,7 +35,7 @@ pub enum Program {
 impl Kind {
     /// Whether it is an MCP server, whose tools are pinned by their definitions.
     pub fn is_server(&self) -> bool {
-        matches!(self, Self::Process(_))
+        matches!(self, Self::Process(_) | Self::Remote(_))
     }
 
     /// What holds where the config sets no limit.
@@ -59,6 +60,9 @@ impl PluginConfig {
                 page_size: self.page_size.map(|size| size.0),
             });
         }
+        if let Some(url) = &self.url {
+            return Kind::Remote(url.clone());
+        }
         let package = self.package.clone().map(Program::Package);
         match package.or_else(|| self.command.clone().map(Program::Command)) {
             Some(program) => Kind::Process(ProcessConfig {
@@ -76,6 +80,7 @@ impl PluginConfig {
             ("package", self.package.is_some()),
             ("command", self.command.is_some()),
             ("openapi", self.openapi.is_some()),
+            ("url", self.url.is_some()),
         ];
         let mut given = defining.iter().filter(|(_, is_set)| *is_set);
         if let (Some((one, _)), Some((other, _))) = (given.next(), given.next()) {
@@ -92,7 +97,7 @@ impl PluginConfig {
             ("page_size", self.page_size.is_some() && !is_api, api),
             ("args", !self.args.is_empty() && !is_process, process),
             ("sandbox", self.sandbox.is_some() && !is_process, process),
-            ("sha256", self.sha256.is_some() && is_process, wasm),
+            ("sha256", self.sha256.is_some() && kind.is_server(), wasm),
             ("instance", self.instance.is_some() && !is_wasm, wasm),
         ];
         if let Some((key, _, place)) = misplaced.iter().find(|(_, is_wrong, _)| *is_wrong) {
@@ -101,6 +106,7 @@ impl PluginConfig {
         if let Some(key) = self.limit_for_no_process().filter(|_| is_process) {
             return Err(format!("a process cannot be held to the limit `{key}`"));
         }
+        self.check_remote()?;
         if self.args.iter().any(|word| word.contains('\0')) {
             return Err("an argument cannot hold a NUL character".into());
         }

@@ -17,6 +17,7 @@ pub mod paths;
 mod plugin;
 pub mod protected;
 mod rate;
+mod remote;
 mod settings;
 pub mod text;
 mod units;
@@ -34,6 +35,7 @@ pub use parse::ConfigError;
 pub use paths::ConfigPath;
 pub use plugin::{CredentialConfig, PathGrant, Pin, PluginConfig};
 pub use rate::RateLimiter;
+pub use remote::{LoginConfig, RedirectUri, ServerUrl, loopback_address};
 pub use settings::{
     CallerSecret, Confirm, Credential, Grants, Instance, Mount, Placement, Secret, Settings, Use,
 };

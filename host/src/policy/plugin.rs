@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::net::NetGrant;
 use super::parse::{self, Spelled};
+use super::remote::{LoginConfig, ServerUrl};
 use super::{
     BaseUrl, ConfigPath, Confirm, DocumentSource, Instance, LimitsConfig, Origin, Placement, Size,
     Source, names, paths,
@@ -33,6 +34,10 @@ pub struct PluginConfig {
     pub operations: Option<Vec<String>>,
     /// The most of a REST API's reply in one result. Default 32KiB.
     pub page_size: Option<Size>,
+    /// An MCP server on Streamable HTTP.
+    pub url: Option<ServerUrl>,
+    /// How `toolcrib login` presents itself to that server's authorization server.
+    pub oauth: Option<LoginConfig>,
     /// Whether the plugin is served. Default true.
     pub enabled: Option<bool>,
     /// The grants and `/data` are only for the file with this digest.
@@ -83,6 +88,7 @@ impl PluginConfig {
         self.env
             .values()
             .chain(self.credentials.iter().map(|credential| &credential.value))
+            .chain(self.oauth.iter().flat_map(|oauth| &oauth.client_secret))
     }
 }
 

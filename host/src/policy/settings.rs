@@ -55,7 +55,7 @@ impl Settings {
     /// A secret that has neither a shared value nor one for this caller.
     pub fn unset_secret(&self, caller: &Caller) -> Option<&str> {
         let mut secrets = self.grants.caller_secrets.iter();
-        let unset = secrets.find(|it| !it.has_shared_value && !it.values.contains_key(&caller.id));
+        let unset = secrets.find(|it| it.is_required && !it.values.contains_key(&caller.id));
         unset.map(|secret| secret.name.as_str())
     }
 }
@@ -158,6 +158,8 @@ pub struct CallerSecret {
     pub name: String,
     pub used_as: Use,
     pub has_shared_value: bool,
+    /// A caller with no value of their own is refused.
+    pub is_required: bool,
     /// By the caller's id.
     pub values: BTreeMap<String, Secret>,
 }

@@ -13,6 +13,7 @@ pub mod openapi;
 mod plugin;
 pub mod process;
 mod protected;
+pub mod remote;
 pub mod wasm;
 
 use std::path::PathBuf;
@@ -58,6 +59,7 @@ fn connector(
 ) -> Option<Box<dyn client::Connector>> {
     match table.kind() {
         Kind::Process(config) => Some(Box::new(process::Process::new(host, config))),
+        Kind::Remote(url) => Some(Box::new(remote::Remote::new(host, url))),
         _ => None,
     }
 }

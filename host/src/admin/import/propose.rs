@@ -174,7 +174,7 @@ fn share(home: &Home, mut plan: MountPlan) -> Result<MountPlan> {
         }
     };
     let value = |source: &Source| match source {
-        Source::Secret(name) => Some(home.secret(name).ok()??.value),
+        Source::Secret(name) => home.secret(name).ok()??.value,
         Source::Text(text) => Some(text.0.clone()),
         Source::Env(_) | Source::File(_) => None,
     };

@@ -133,6 +133,10 @@ impl Resolver<'_> {
             });
             caller_secrets.extend(by_caller);
         }
+        for secret in &mut caller_secrets {
+            // A remote server may take a login in its place, and says so itself if it needs more.
+            secret.is_required &= table.url.is_none();
+        }
         grants.caller_secrets = caller_secrets.into();
         Ok(grants)
     }
@@ -248,6 +252,7 @@ impl Values {
                     name: name.clone(),
                     used_as,
                     has_shared_value,
+                    is_required: !has_shared_value,
                     values: self.callers,
                 })
             }

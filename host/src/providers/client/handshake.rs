@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::inbox::NoResult;
+use super::inbox::{NoResult, Response};
 use super::peer::{Message, OpenPeer, Peer};
 use super::{Connector, Error, questions, translate};
 use crate::policy::text::{clipped, one_line};
@@ -197,7 +197,10 @@ async fn greet_in(peer: &Arc<Peer>, era: Era) -> Result<Hello, Error> {
     };
     let method = message.method;
     peer.set_version((era == Era::Modern).then_some(MODERN));
-    let result = peer.request(message).await;
+    let mut result = peer.request(message.clone()).await;
+    if era == Era::Modern && asks_for_modern(&result) {
+        result = peer.request(message).await;
+    }
     let result = result.map_err(|failure| refusal(method, failure))?;
     if result.len() > LARGEST_HELLO {
         let most = Size(LARGEST_HELLO as u64);
@@ -248,6 +251,17 @@ async fn greet_in(peer: &Arc<Peer>, era: Era) -> Result<Hello, Error> {
         description: about.into_iter().find_map(text),
         capabilities: result["capabilities"].clone(),
     })
+}
+
+/// Whether a server refused the version and yet names it as one to try, as behind a load balancer
+/// in the middle of an upgrade.
+fn asks_for_modern(response: &Response) -> bool {
+    let Err(NoResult::Rpc(error)) = response else {
+        return false;
+    };
+    let error: Value = serde_json::from_str(error).unwrap_or_default();
+    let supported = error["data"]["supported"].as_array();
+    supported.is_some_and(|all| all.iter().any(|version| version == MODERN))
 }
 
 /// The error for a request of the client's own.

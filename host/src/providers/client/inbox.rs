@@ -168,6 +168,11 @@ impl Inbox {
         state.waiting.get(&id).is_some_and(|it| it.reply.is_none())
     }
 
+    /// The server had no way to announce changes for a while, so its lists are read again.
+    pub fn note_missed_changes(&self) {
+        self.note_changed(TOOLS | PROMPTS | RESOURCES);
+    }
+
     /// Past this many bytes in one message, stop reading and give `Error::Limit(Limit::Output)`.
     pub fn longest_message(&self) -> usize {
         let output = self.0.plugin.settings.limits.output;

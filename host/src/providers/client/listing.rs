@@ -19,7 +19,7 @@ const MOST_BYTES: usize = 32 << 20;
 
 const MOST_TRIES: usize = 3;
 
-const NO_RESOURCES: &str = r#"{"resources":[]}"#;
+pub const NO_RESOURCES: &str = r#"{"resources":[]}"#;
 
 /// The entries of a list, each as the server wrote it.
 pub type Items = Vec<String>;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -11,6 +12,7 @@ use serde_json::json;
 use super::connection::Lease;
 use super::handshake::{Broken, Era};
 use super::inbox::{Event, NoResult};
+use super::listing::NO_RESOURCES;
 use super::peer::Message;
 use super::pool::{Pool, Slot};
 use super::server::is_local;
@@ -27,6 +29,8 @@ use crate::providers::{CallContext, Reply, Runner, Stop};
 
 /// Reading this much JSON can take a millisecond, so it is done on another thread.
 const LARGE_RESULT: usize = 256 << 10;
+
+const REMOTE_LIST_WAIT: Duration = Duration::from_secs(1);
 
 const RESOURCE_NOT_FOUND: i64 = -32002;
 const METHOD_NOT_FOUND: i64 = -32601;
@@ -369,24 +373,38 @@ impl Runner for ServerRunner {
         self.request(message, Some(name), call).await
     }
 
-    /// With no connection, the first page is the one that this caller's last connection gave.
+    /// The first page that this caller last got stands in if there is no connection, and for a
+    /// remote server that is slow or down.
     async fn list_resources(&self, cursor: Option<&str>, call: CallContext) -> Reply<Page> {
         let slot = self.pool.slot(&call.caller);
-        if cursor.is_none() && slot.connection().is_none() {
-            let known = match is_local(&call.caller) {
-                true => self.pool.server.listing().map(|it| it.resources.clone()),
-                false => slot.state.resources.lock().clone(),
-            };
-            if let Some(page) = known {
-                return Ok(translate::page(&page).map_err(|what| self.returned(what))?);
+        let is_remote = !self.pool.server.connector.starts_server();
+        let known = match is_local(&call.caller) {
+            _ if cursor.is_some() => None,
+            true => self.pool.server.listing().map(|it| it.resources.clone()),
+            false => {
+                let mut known = slot.state.resources.lock();
+                let before = known.clone();
+                // So only a caller's first listing can wait. A later connection announces the rest.
+                if is_remote && before.is_none() {
+                    *known = Some(NO_RESOURCES.into());
+                }
+                before
+            }
+        };
+        let message = Message::new("resources/list").text("cursor", cursor);
+        let asking = self.request(message, None, call);
+        let Some(known) = known else {
+            return asking.await;
+        };
+        if slot.connection().is_some() {
+            if !is_remote {
+                return asking.await;
+            }
+            if let Ok(Ok(page)) = tokio::time::timeout(REMOTE_LIST_WAIT, asking).await {
+                return Ok(page);
             }
         }
-        self.request(
-            Message::new("resources/list").text("cursor", cursor),
-            None,
-            call,
-        )
-        .await
+        Ok(translate::page(&known).map_err(|what| self.returned(what))?)
     }
 
     async fn read_resource(&self, uri: &str, call: CallContext) -> Reply<Vec<ResourceContents>> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::handshake::{Era, Hello};
-use super::inbox::{NoResult, PROMPTS, RESOURCES, TOOLS};
+use super::inbox::NoResult;
 use super::peer::{Message, Peer};
 use crate::model::Object;
 
@@ -92,6 +92,6 @@ async fn listen(peer: Arc<Peer>, filter: String) {
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(LONGEST_PAUSE);
-        peer.inbox.note_changed(TOOLS | PROMPTS | RESOURCES);
+        peer.inbox.note_missed_changes();
     }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::Inbox;
 use crate::json::Json;
-use crate::model::Enforced;
+use crate::model::{Enforced, Tool};
 use crate::policy::{Caller, Denial, Incidents, Limit};
 use crate::providers::PluginContext;
 
@@ -25,6 +25,11 @@ pub trait Connector: Send + Sync {
     /// Whether each connection has a server to itself, so that one failing says nothing of others.
     fn starts_server(&self) -> bool {
         false
+    }
+
+    /// Why a tool cannot be called in this way from 2026-07-28 on, if it cannot.
+    fn check_tool(&self, _: &Tool) -> Result<(), String> {
+        Ok(())
     }
 
     /// Opens a connection for one caller. The client then does the handshake over it.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::handshake::Era;
 use super::listing::Listing;
 use super::pins::{self, Pins};
 use super::runner::ServerRunner;
@@ -128,13 +129,21 @@ pub fn describe(server: &Server, listing: &Listing, tools: &[String]) -> Descrip
         .iter()
         .filter_map(|it| Some(it.uri.split_once(':')?.0.to_owned()));
     let schemes = std::collections::BTreeSet::from_iter(schemes);
+    let mut tools = read_each(tools, translate::tool, &mut left_out);
+    tools.retain(|tool| match server.connector.check_tool(tool) {
+        Err(reason) if listing.era == Era::Modern => {
+            left_out.push((tool.name.clone(), reason));
+            false
+        }
+        _ => true,
+    });
     Description {
         manifest: Manifest {
             description: listing.description.clone(),
             version: listing.version.clone(),
             ..Manifest::default()
         },
-        tools: read_each(tools, translate::tool, &mut left_out),
+        tools,
         prompts: read_each(&listing.prompts, translate::prompt, &mut left_out),
         resources: Resources {
             schemes: schemes.into_iter().collect(),

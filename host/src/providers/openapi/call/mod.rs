@@ -84,7 +84,8 @@ impl Runner for ApiRunner {
         let incidents = Incidents::default();
         call.usage.follow(&incidents);
         let (egress, revoked) = (&self.api.egress, &self.plugin.revoked);
-        let client = HttpClient::new(egress, &self.settings, &incidents, revoked);
+        let settings = self.settings.for_caller(&call.caller);
+        let client = HttpClient::new(egress, &settings, &incidents, revoked);
         let client = client.map_err(|error| Failure::Failed(error.to_string()))?;
         let attempt = || self.attempt(&request, &client, &incidents);
         let answer = self.breaker.run(is_repeatable, attempt).await?;
