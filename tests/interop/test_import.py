@@ -180,7 +180,7 @@ def test_what_cannot_move_stays_with_its_reason(home, probe):
     home.drop("echo")
     reasons = {
         "container": {"command": "docker", "args": ["run", "-i", "probe"]},
-        "remote server": {"url": "https://example.com/mcp"},
+        "HTTP+SSE": {"type": "sse", "url": "https://example.com/sse"},
         "switched off": probe(disabled=True),
         "`sandboxEnabled`": probe(sandboxEnabled=True),
         "UNSET is not set": probe(env={"A": "${env:UNSET}"}),
@@ -287,13 +287,13 @@ def test_a_projects_file_has_its_folder_its_env_file_and_its_inputs(home):
 def test_comments_and_layout_are_kept(home, probe):
     entry = json.dumps(probe())
     start = '{\r\n\t// Mine.\r\n\t"theme": 1.50,\r\n\t"mcpServers": {\r\n'
-    remote = '\t\t/* Remote. */\r\n\t\t"far": { "httpUrl": "https://example.com" },\r\n'
+    remote = '\t\t/* Remote. */\r\n\t\t"far": { "type": "sse", "url": "https://example.com" },\r\n'
     file = write(home.user / FILES["gemini"][0], f'{start}\t\t"p": {entry},\r\n{remote}\t}},\r\n}}')
     home.run("import", "gemini", "--yes")
     assert file.read_bytes().decode().startswith(f'{start}{remote}\t\t"toolcrib": {{\r\n')
 
     ours = tomli_w.dumps(probe(tool_timeout_sec=90))
-    end = '[mcp_servers.far]   # Remote.\nurl = "https://example.com"\n'
+    end = '[mcp_servers.far]   # Remote.\nurl = "https://example.com"\nenabled = false\n'
     text = f'# Mine.\nmodel = "x"\n\n[mcp_servers.q]\n{ours}\n[mcp_servers.q.env]\nA = "b"\n\n{end}'
     file = write(home.user / FILES["codex"][0], text)
     home.run("import", "codex", "--yes")

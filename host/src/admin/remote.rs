@@ -1,12 +1,15 @@
 //! Adds a remote MCP server: checks that it answers, pins its tools and writes its table.
 
+use std::time::Duration;
+
 use anyhow::{Error, Result, anyhow, ensure};
 
+use super::mount::{ToolFilter, table};
 use super::{Admin, block_on};
-use crate::home::config::edit::{ConfigEdit, plugin_table};
+use crate::home::config::edit::{ConfigEdit, Grant, plugin_table};
 use crate::model::Description;
 use crate::policy::{Caller, PluginConfig, ServerUrl, names};
-use crate::providers::client;
+use crate::providers::client::{self, Inspected};
 
 /// Labels of a host's name that say nothing about the server.
 const FILLER: [&str; 4] = ["api", "localhost", "mcp", "www"];
@@ -14,8 +17,14 @@ const FILLER: [&str; 4] = ["api", "localhost", "mcp", "www"];
 pub struct RemotePlan {
     pub name: String,
     pub url: ServerUrl,
+    /// The values of its credentials are stored as secrets.
+    pub grants: Vec<Grant>,
+    pub filter: ToolFilter,
+    pub(super) timeout: Option<Duration>,
+    /// A server that asks for a credential first is not added.
+    pub(super) needs_tools: bool,
     /// As it was when the plan was made.
-    table: PluginConfig,
+    pub(super) table: PluginConfig,
 }
 
 pub enum Added {
@@ -43,7 +52,15 @@ impl Admin {
              hint: choose another name, or first run: {}",
             self.home.hints().command(&["remove", &name])
         );
-        Ok(RemotePlan { name, url, table })
+        Ok(RemotePlan {
+            name,
+            url,
+            grants: Vec::new(),
+            filter: ToolFilter::default(),
+            timeout: None,
+            needs_tools: false,
+            table,
+        })
     }
 
     /// Reads the tools of a server that has been added, as after a login.
@@ -67,27 +84,37 @@ impl RemotePlan {
                 if !matches!(block_on(network.challenge(&self.url)), Ok(Some(_))) {
                     return Err(error.context("nothing was added"));
                 }
+                ensure!(
+                    !self.needs_tools,
+                    "{name} needs a login, or another key\n\
+                     hint: add it with `toolcrib add --mcp URL --name {name}`, log in, and import again"
+                );
                 None
             }
         };
 
-        // The pins go first, so that a running toolcrib never sees the table alone.
-        let edit = self.edit(admin)?;
-        let added = match inspected {
-            Some(inspected) => {
-                let has_changed_tools = !is_new && inspected.needs_approval();
-                match has_changed_tools {
-                    true => inspected.remember(home)?,
-                    false => inspected.pin(home)?,
-                }
-                Added::Described {
-                    description: Box::new(inspected.description),
-                    has_changed_tools,
-                }
+        let mut edit = self.edit(admin)?;
+        let has_changed_tools =
+            !is_new && inspected.as_ref().is_some_and(Inspected::needs_approval);
+        if let Some(inspected) = &inspected {
+            (self.filter).hide(&mut edit, name, &self.table, &inspected.description)?;
+        }
+        let secrets = table::use_secrets(home, &mut edit, name, &self.grants, &[])?;
+        // The pins and the secrets go first, so that a running toolcrib never sees the table alone.
+        secrets.store(home, || {
+            match &inspected {
+                Some(inspected) if has_changed_tools => inspected.remember(home)?,
+                Some(inspected) => inspected.pin(home)?,
+                None => home.forget_server(name)?,
             }
-            None => home.forget_server(name).map(|()| Added::NeedsCredential)?,
-        };
-        edit.save().map(|()| added)
+            edit.save()
+        })?;
+        Ok(
+            inspected.map_or(Added::NeedsCredential, |inspected| Added::Described {
+                description: Box::new(inspected.description),
+                has_changed_tools,
+            }),
+        )
     }
 
     fn edit<'a>(&self, admin: &'a Admin) -> Result<ConfigEdit<'a>> {
@@ -99,6 +126,10 @@ impl RemotePlan {
         );
         if self.table.url.is_none() {
             edit.set_keys(name, [("url", Some(self.url.url().as_str().into()))])?;
+            edit.set_keys(name, self.timeout.map(table::timeout_key))?;
+        }
+        for grant in &self.grants {
+            edit.grant(name, grant)?;
         }
         Ok(edit)
     }

@@ -7,17 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::term::{self, say};
-use super::{mount, secret, show};
+use super::{mount, remote, secret, show};
 use crate::admin::Admin;
 use crate::admin::clients::{Client, Inputs};
-use crate::admin::mount::MountPlan;
+use crate::admin::import::ServerPlan;
+use crate::admin::mount::{MountPlan, ToolFilter};
+use crate::admin::remote::RemotePlan;
 use crate::home::config::edit::Grant;
 use crate::policy::text::one_line;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 For each server, it shows the grants that it proposes and asks. A server leaves the client's file
-only once it has answered in the sandbox. What cannot move stays, with the reason.
+only once it has answered. What cannot move stays, with the reason.
 
 Examples:
   toolcrib import claude-desktop
@@ -77,11 +79,24 @@ fn import(args: &Args, admin: &Admin, file: &Path, inputs: Inputs<'_>) -> Result
                 continue;
             }
         };
-        show_plan(&server);
+        let own_name = match &server {
+            ServerPlan::Program(plan) => {
+                show_program(plan);
+                &plan.name
+            }
+            ServerPlan::Remote(plan) => {
+                show_remote(plan);
+                &plan.name
+            }
+        };
         if !args.yes && !term::is_interactive() {
             needs_yes = true;
-        } else if args.yes || term::confirm(&format!("Move {}, with these grants?", server.name))? {
-            match move_server(admin, server) {
+        } else if args.yes || term::confirm(&format!("Move {own_name}, with these grants?"))? {
+            let outcome = match server {
+                ServerPlan::Program(plan) => move_server(admin, *plan),
+                ServerPlan::Remote(plan) => remote::import(admin, &plan),
+            };
+            match outcome {
                 Ok(()) => moved.push(name),
                 Err(error) => {
                     term::error(&error);
@@ -110,7 +125,7 @@ fn import(args: &Args, admin: &Admin, file: &Path, inputs: Inputs<'_>) -> Result
     Ok(failed)
 }
 
-fn show_plan(plan: &MountPlan) {
+fn show_program(plan: &MountPlan) {
     say!("{}: {} {}", plan.name, plan.program, plan.args.join(" "));
     let rows = plan.grants.iter().map(|grant| {
         let note = match grant {
@@ -123,8 +138,19 @@ fn show_plan(plan: &MountPlan) {
         (grant.to_string(), note.to_owned())
     });
     show::section("grants", rows);
-    show::items("only these tools", plan.filter.included.iter().flatten());
-    show::items("hidden tools", &plan.filter.excluded);
+    show_filter(&plan.filter);
+}
+
+fn show_remote(plan: &RemotePlan) {
+    say!("{}: the remote server at {}", plan.name, plan.url);
+    let row = |grant: &Grant| (grant.to_string(), "stored as a secret".to_owned());
+    show::section("grants", plan.grants.iter().map(row));
+    show_filter(&plan.filter);
+}
+
+fn show_filter(filter: &ToolFilter) {
+    show::items("only these tools", filter.included.iter().flatten());
+    show::items("hidden tools", &filter.excluded);
 }
 
 fn move_server(admin: &Admin, plan: MountPlan) -> Result<()> {

@@ -29,6 +29,14 @@ pub fn run(url: &str, name: Option<&str>, yes: bool, admin: &Admin) -> Result<()
     Ok(())
 }
 
+/// For `import`, where a server that shows no tools is an error.
+pub fn import(admin: &Admin, plan: &RemotePlan) -> Result<()> {
+    let added = term::with_spinner("connecting", || plan.apply(admin))?;
+    show_tools(admin, plan, &added);
+    say!("{}: added the server at {}", plan.name, plan.url);
+    Ok(())
+}
+
 pub fn show_tools(admin: &Admin, RemotePlan { name, .. }: &RemotePlan, added: &Added) {
     if let Added::Described {
         description,

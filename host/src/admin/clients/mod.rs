@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 pub use entry::ServerEntry;
-pub use servers::ServerProgram;
+pub use servers::{RemoteEntry, ServerProgram};
 pub use variables::{Filled, Inputs};
 
 /// The name of toolcrib's entry, which clients show as the server's.

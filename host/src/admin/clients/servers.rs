@@ -43,9 +43,11 @@ pub struct Server {
     pub program: Result<ServerProgram>,
 }
 
-/// A server on stdio, with its variables filled in.
+/// A server, with its variables filled in.
 #[derive(Default)]
 pub struct ServerProgram {
+    /// If it has this, it has no command.
+    pub remote: Option<RemoteEntry>,
     pub command: String,
     pub args: Vec<Filled>,
     pub env: BTreeMap<String, Filled>,
@@ -57,6 +59,50 @@ pub struct ServerProgram {
     pub included: Option<Vec<String>>,
     pub excluded: Vec<String>,
     pub timeout: Option<Duration>,
+}
+
+pub struct RemoteEntry {
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+}
+
+impl RemoteEntry {
+    fn take(keys: &mut Keys, variables: &Variables<'_>) -> Result<Option<Self>> {
+        let key = ["httpUrl", "serverUrl", "url"]
+            .into_iter()
+            .find(|it| keys.0.contains_key(*it));
+        let Some(key) = key else { return Ok(None) };
+        let url = variables.fill(&keys.take::<String>(key, "text")?.unwrap_or_default())?;
+        ensure!(
+            url.sources.is_empty(),
+            "its URL takes a variable, and only a header can be kept as a secret"
+        );
+        let variable = |name: String| {
+            (std::env::var(&name).ok())
+                .with_context(|| format!("the variable {name} is not set here"))
+        };
+        let mut texts = |key| -> Result<BTreeMap<String, String>> {
+            Ok(keys.take(key, "an object of texts")?.unwrap_or_default())
+        };
+        let mut headers = BTreeMap::new();
+        for (name, value) in texts("headers")?.into_iter().chain(texts("http_headers")?) {
+            let value = variables.fill(&value).context("in its headers")?;
+            headers.insert(name.to_lowercase(), value.text);
+        }
+        for (name, source) in texts("env_http_headers")? {
+            headers.insert(name.to_lowercase(), variable(source)?);
+        }
+        if let Some(source) = keys.take("bearer_token_env_var", "text")? {
+            headers.insert(
+                "authorization".into(),
+                format!("Bearer {}", variable(source)?),
+            );
+        }
+        Ok(Some(Self {
+            url: url.text,
+            headers,
+        }))
+    }
 }
 
 impl Client {
@@ -128,14 +174,24 @@ impl Client {
             || keys.take("disabled", "true or false")? == Some(true);
         ensure!(!is_off, "it is switched off");
         let kind: Option<String> = keys.take("type", "text")?;
-        let has_url = ["url", "httpUrl", "serverUrl"]
-            .iter()
-            .any(|it| keys.0.contains_key(*it));
-        ensure!(
-            !has_url && kind.is_none_or(|kind| kind == "stdio" || kind == "local"),
-            "it is a remote server, and only programs are moved"
-        );
-        let command: String = keys.take("command", "text")?.context("it has no command")?;
+        let remote = RemoteEntry::take(&mut keys, variables)?;
+        let command: String = match (&remote, kind.as_deref()) {
+            (_, Some("sse")) => bail!("it is on the deprecated HTTP+SSE transport"),
+            (Some(_), None | Some("http" | "streamable-http" | "streamableHttp")) => {
+                let is_local = |key: &&str| keys.0.contains_key(*key);
+                if let Some(key) = ["args", "env", "env_vars", "cwd", "envFile"]
+                    .into_iter()
+                    .find(is_local)
+                {
+                    bail!("toolcrib cannot carry over its `{key}`");
+                }
+                String::new()
+            }
+            (None, None | Some("stdio" | "local")) => {
+                keys.take("command", "text")?.context("it has no command")?
+            }
+            _ => bail!("its `type` is not stdio with a command, or http with a URL"),
+        };
         let args: Vec<Value> = keys.take("args", "a list")?.unwrap_or_default();
         let env: Map<String, Value> = keys.take("env", "an object")?.unwrap_or_default();
         let passed: Vec<String> = keys
@@ -144,7 +200,10 @@ impl Client {
         let cwd: Option<String> = keys.take("cwd", "text")?;
         let env_file: Option<String> = keys.take("envFile", "text")?;
 
-        let mut program = ServerProgram::default();
+        let mut program = ServerProgram {
+            remote,
+            ..ServerProgram::default()
+        };
         let (included, excluded) = match self {
             Self::Codex => ("enabled_tools", "disabled_tools"),
             Self::Gemini => ("includeTools", "excludeTools"),

@@ -1,9 +1,10 @@
 //! Moves a client's servers behind toolcrib.
 //!
-//! Each server is mounted by its own [`MountPlan`]. Only then does it leave the client's file, so
+//! Each server is mounted by its own plan. Only then does it leave the client's file, so
 //! a run that is cut short loses nothing, and the next one finds the server mounted.
 
 mod propose;
+mod remote;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ use serde_json::Value;
 use super::Admin;
 use super::clients::{Client, Inputs, SERVER_NAME, ServerEntry};
 use super::mount::MountPlan;
+use super::remote::RemotePlan;
 use crate::home::{self, Home, disk};
 
 /// For one of a client's files.
@@ -22,8 +24,13 @@ pub struct ImportPlan {
     /// The project that the file is for. What moves is served in all projects.
     pub project: Option<PathBuf>,
     /// By the client's names. An error says why that server stays.
-    pub servers: Vec<(String, Result<MountPlan>)>,
+    pub servers: Vec<(String, Result<ServerPlan>)>,
     entries: Vec<(String, Value)>,
+}
+
+pub enum ServerPlan {
+    Program(Box<MountPlan>),
+    Remote(Box<RemotePlan>),
 }
 
 impl Admin {
@@ -59,7 +66,14 @@ impl Admin {
             if server.program.is_ok() {
                 entries.push((server.name.clone(), server.entry));
             }
-            let plan = (server.program).and_then(|it| propose::plan(self, &server.name, it));
+            let plan = (server.program).and_then(|mut entry| {
+                Ok(match entry.remote.take() {
+                    Some(it) => {
+                        ServerPlan::Remote(remote::plan(self, &server.name, it, entry)?.into())
+                    }
+                    None => ServerPlan::Program(propose::plan(self, &server.name, entry)?.into()),
+                })
+            });
             servers.push((server.name, plan));
         }
         Ok(ImportPlan {

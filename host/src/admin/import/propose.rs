@@ -118,18 +118,7 @@ pub fn plan(admin: &Admin, name: &str, mut entry: ServerProgram) -> Result<Mount
             plan.accept(&grant);
         }
     }
-    plan.filter = ToolFilter {
-        // Gemini also takes `name(arguments)` here.
-        included: (entry.included).map(|tools| {
-            Vec::from_iter(
-                tools
-                    .iter()
-                    .filter_map(|tool| tool.split('(').next())
-                    .map(String::from),
-            )
-        }),
-        excluded: entry.excluded,
-    };
+    plan.filter = ToolFilter::of_client(entry.included, entry.excluded);
 
     plan.add_defaults();
     if plan.table != PluginConfig::default() {

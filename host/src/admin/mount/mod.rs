@@ -5,6 +5,7 @@ pub(super) mod known;
 pub(super) mod launchers;
 pub(super) mod paths;
 mod save;
+pub(super) mod table;
 
 use std::path::Path;
 use std::time::Duration;

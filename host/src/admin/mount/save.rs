@@ -2,16 +2,16 @@
 
 use std::fs;
 
-use anyhow::{Context, Error, Result, ensure};
-use toml_edit::{Array, InlineTable, Value};
+use anyhow::{Error, Result, ensure};
+use toml_edit::{Array, Value};
 
-use super::{MountPlan, Program};
+use super::{MountPlan, Program, table};
 use crate::admin::packages::{self, Installation, Options};
 use crate::admin::{Admin, block_on};
 use crate::home::config::edit::{ConfigEdit, Grant};
 use crate::home::{self, Home};
 use crate::model::Description;
-use crate::policy::{Config, PathGrant, PluginConfig, Source, paths};
+use crate::policy::{Config, PathGrant, paths};
 use crate::providers::client::{self, Inspected};
 
 /// A plan whose package is installed. If it is dropped unapplied, so is a package that was new.
@@ -140,16 +140,15 @@ impl Prepared {
         let mut edit = self.edit()?;
         let mut has_changed_tools = false;
         if let Ok(inspected) = &inspected {
-            self.hide_tools(&mut edit, &inspected.description)?;
+            plan.filter
+                .hide(&mut edit, name, &plan.table, &inspected.description)?;
             has_changed_tools =
                 self.is_same_program() && inspected.pinned.is_some() && inspected.needs_approval();
         }
-        let secrets = self.use_secrets(&mut edit)?;
+        let secrets =
+            table::use_secrets(home, &mut edit, name, &plan.grants, &plan.secret_variables)?;
         // The pin and the secrets go first, so that a running toolcrib never sees the table alone.
-        let save = || {
-            for (secret, origin, value) in &secrets {
-                home.set_secret(secret, origin.clone(), value.clone())?;
-            }
+        secrets.store(home, || {
             match &inspected {
                 Ok(inspected) if !has_changed_tools => inspected.pin(home)?,
                 Ok(inspected) => inspected.remember(home)?,
@@ -157,11 +156,6 @@ impl Prepared {
                 _ => {}
             }
             edit.save()
-        };
-        save().inspect_err(|_| {
-            for (secret, ..) in &secrets {
-                home.remove_secret(secret).ok();
-            }
         })?;
         if let Some(earlier) = &plan.table.package {
             packages::delete_if_unused(home, earlier)?;
@@ -189,13 +183,7 @@ impl Prepared {
         };
         let args = (!plan.args.is_empty()).then(|| Array::from_iter(&plan.args).into());
         let mut keys = vec![("package", package), ("command", command), ("args", args)];
-        if let Some(timeout) = plan.timeout {
-            let seconds = format!("{}s", timeout.as_secs_f64().ceil());
-            keys.push((
-                "limits",
-                Some(InlineTable::from_iter([("timeout", seconds)]).into()),
-            ));
-        }
+        keys.extend(plan.timeout.map(table::timeout_key));
         edit.set_keys(name, keys)?;
         for grant in &plan.grants {
             edit.grant(name, grant)?;
@@ -222,67 +210,6 @@ impl Prepared {
             &config,
             name,
         ))
-    }
-
-    fn hide_tools(&self, edit: &mut ConfigEdit<'_>, description: &Description) -> Result<()> {
-        let (plan, filter) = (&self.plan, &self.plan.filter);
-        let is_hidden = |tool: &&String| {
-            filter.excluded.contains(tool)
-                || (filter.included.as_ref()).is_some_and(|included| !included.contains(tool))
-        };
-        let hidden = description
-            .tools
-            .iter()
-            .map(|tool| &tool.name)
-            .filter(is_hidden);
-        let hidden = Vec::from_iter(hidden.filter(|tool| !plan.table.hide.contains(tool)));
-        if hidden.is_empty() {
-            return Ok(());
-        }
-        ensure!(
-            plan.table == PluginConfig::default(),
-            "toolcrib already has {}, with tools that this client leaves out",
-            plan.name
-        );
-        edit.set_keys(
-            &plan.name,
-            [("hide", Some(Array::from_iter(hidden).into()))],
-        )
-    }
-
-    /// Has the table name secrets in place of keys. Returns each one's name, origin and value.
-    fn use_secrets(
-        &self,
-        edit: &mut ConfigEdit<'_>,
-    ) -> Result<Vec<(String, Option<String>, String)>> {
-        let (plan, mut secrets) = (&self.plan, Vec::new());
-        for mut grant in plan.grants.clone() {
-            let (stem, origin, source) = match &mut grant {
-                Grant::Env(name, source) if plan.secret_variables.contains(name) => {
-                    let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-                    (format!("{}_{name}", plan.name), None, source)
-                }
-                Grant::Credential(it) => (
-                    plan.name.clone(),
-                    Some(it.origin.to_string()),
-                    &mut it.value,
-                ),
-                _ => continue,
-            };
-            let is_free = |name: &String| {
-                let named = Source::Secret(name.clone());
-                !self.home.secret_file(name).exists()
-                    && edit.config().sources().all(|it| *it != named)
-            };
-            let numbered = (2..u16::MAX).map(|number| format!("{stem}_{number}"));
-            let name = std::iter::once(stem.clone()).chain(numbered).find(is_free);
-            let name = name.context("no name is free for a secret")?;
-            if let Source::Text(value) = std::mem::replace(source, Source::Secret(name.clone())) {
-                secrets.push((name, origin, value.0));
-                edit.grant(&plan.name, &grant)?;
-            }
-        }
-        Ok(secrets)
     }
 }
 
