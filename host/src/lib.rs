@@ -1,4 +1,4 @@
-//! An MCP server that runs every tool as a sandboxed WebAssembly component.
+//! An MCP server that runs every tool in a sandbox.
 //!
 //! `examples/embed.rs` shows how a program of your own serves plugins. The modules are not a stable
 //! interface yet. docs/architecture.md says which may use which.

@@ -56,7 +56,7 @@ Exit codes:
   1   The command failed, a tool returned an error, or `doctor` found a fault
   2   The command line is wrong";
 
-/// An MCP server that runs every tool as a sandboxed WebAssembly component
+/// An MCP server that runs every tool in a sandbox
 #[derive(Parser)]
 #[command(name = "toolcrib", version, after_help = AFTER_HELP, max_term_width = 100)]
 #[command(next_help_heading = "Global options")]
