@@ -53,14 +53,16 @@ pub fn configure(
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
         variables.set(name, format!("http://127.0.0.1:{port}"));
     }
-    // It makes Node load its HTTP client at the start, which takes 18 MB.
-    if !launch.grants.net.is_empty() {
-        variables.set("NODE_USE_ENV_PROXY", "1");
-    }
     variables.add_java_options(&format!(
         "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttp.nonProxyHosts= \
          -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port}"
     ));
+
+    // The rest slows a start, and makes Node load its HTTP client, which takes 18 MB.
+    if launch.grants.net.is_empty() {
+        return Vec::new();
+    }
+    variables.set("NODE_USE_ENV_PROXY", "1");
 
     // Most TLS passes through, so the program must also trust what the operator does.
     let own = parse(proxy.ca_certificate().unwrap_or_default());
