@@ -154,7 +154,7 @@ fn typescript(folder: &Path, tools: &Path) -> Result<Server> {
     }
     let script = folder.join("typescript_server.mjs");
     Server::new("TypeScript SDK", Kind::Unsandboxed, move |_| {
-        let mut node = Command::new(modules.join(".bin/node"));
+        let mut node = Command::new("node");
         node.arg(&script).env("NODE_ENV", "production");
         node
     })

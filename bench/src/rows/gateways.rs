@@ -32,8 +32,8 @@ fn on_stdio(lab: &Lab, command: Command) -> Result<Duration> {
     Client::start(command)?.median(&Work::echo("echo"), lab.budget)
 }
 
-fn on_http(lab: &Lab, endpoint: &Endpoint) -> Result<Duration> {
-    let (mut connection, work) = (endpoint.connect(Era::Sessions)?, Work::echo("echo"));
+fn on_http(lab: &Lab, endpoint: &Endpoint, era: Era) -> Result<Duration> {
+    let (mut connection, work) = (endpoint.connect(era)?, Work::echo("echo").in_era(era));
     lab.budget.median(|| connection.time(&work))
 }
 
@@ -92,7 +92,7 @@ pub fn mounted(lab: &Lab, report: &mut Report) -> Result<()> {
         let serve = |port| home.command(&["serve", "--no-auth", "--http", &address(port)]);
         line(
             "toolcrib, on HTTP",
-            on_http(lab, &Endpoint::start(serve, None)?)?,
+            on_http(lab, &Endpoint::start(serve, None)?, Era::Sessions)?,
         );
         if let Some(programs) = &programs {
             line(
@@ -107,7 +107,7 @@ pub fn mounted(lab: &Lab, report: &mut Report) -> Result<()> {
             };
             line(
                 "mcp-proxy, on HTTP",
-                on_http(lab, &Endpoint::start(proxy, None)?)?,
+                on_http(lab, &Endpoint::start(proxy, None)?, Era::Sessions)?,
             );
         }
         let bound = ("a bound of", Duration::from_micros(150).into());
@@ -170,7 +170,8 @@ pub fn remote(lab: &Lab, report: &mut Report) -> Result<()> {
         let server = Endpoint::start(serve, None)?;
         let url = format!("http://{}/mcp", address(server.port));
         let home = home_with(lab, &format!("url = '{url}'"))?;
-        let direct = on_http(lab, &server)?;
+        // The faster era, which the proxies are free to choose too.
+        let direct = on_http(lab, &server, Era::Stateless)?;
         let mut line = |way, time| added(report, CALLS, way, time, direct);
         line("directly, on HTTP", direct);
         let ours = line("toolcrib", on_stdio(lab, home.command(&["serve"]))?);
