@@ -26,4 +26,4 @@ pub use handshake::MODERN;
 pub use inbox::Inbox;
 pub use inspect::{Inspected, inspect};
 pub use source::Servers;
-pub use transport::{Connector, Error, Link, Outgoing, Transport};
+pub use transport::{ConnectRequest, Connector, Error, Outgoing, Transport};

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::handshake::{CLIENT_INFO, MODERN};
 use super::inbox::{Event, NoResult, Owner, Response};
-use super::{Connector, Error, Inbox, Link, Outgoing, Transport, questions};
+use super::{ConnectRequest, Connector, Error, Inbox, Outgoing, Transport, questions};
 use crate::json::{Json, quoted};
 use crate::policy::{Caller, Incidents};
 use crate::providers::{CallContext, PluginContext};
@@ -89,7 +89,7 @@ impl Peer {
         incidents: &Incidents,
     ) -> Result<OpenPeer, Error> {
         let (inbox, mut answers) = Inbox::new(plugin, caller);
-        let link = Link {
+        let link = ConnectRequest {
             plugin: plugin.clone(),
             caller: caller.clone(),
             incidents: incidents.clone(),

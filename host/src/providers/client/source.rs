@@ -30,13 +30,13 @@ const REFRESH_PAUSE: Duration = Duration::from_secs(10);
 pub struct Servers {
     host: Arc<Host>,
     config: Option<(Arc<Config>, Purpose)>,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, ServerState>,
     has_changed: bool,
     starts: Arc<Semaphore>,
     runtime: LazyRuntime,
 }
 
-struct Entry {
+struct ServerState {
     server: Arc<Server>,
     is_enabled: bool,
     version: Option<Arc<Version>>,
@@ -117,7 +117,7 @@ impl Servers {
                 replaced => {
                     self.has_changed = true;
                     let server = Server::new(&self.host, name, connector);
-                    Entry::new(server, is_enabled, replaced.and_then(|entry| entry.version))
+                    ServerState::new(server, is_enabled, replaced.and_then(|entry| entry.version))
                 }
             };
             self.entries.insert(name.clone(), entry);
@@ -160,13 +160,13 @@ impl Source for Servers {
         }
         Progress {
             changed: std::mem::take(&mut self.has_changed),
-            is_loading: self.entries.values().any(Entry::is_loading),
+            is_loading: self.entries.values().any(ServerState::is_loading),
             ..Progress::default()
         }
     }
 
     fn plugins(&self) -> Vec<Found> {
-        let found = |(name, entry): (&String, &Entry)| Found {
+        let found = |(name, entry): (&String, &ServerState)| Found {
             name: name.clone(),
             path: self.host.home.config.clone(),
             provider: entry.version.clone().map(|it| it as Arc<dyn Provider>),
@@ -188,7 +188,7 @@ fn files(home: &Home, name: &str) -> [PathBuf; 2] {
     [home.listing_file(name), home.summary_file(name)]
 }
 
-impl Entry {
+impl ServerState {
     /// Until the new server is described, calls go to it under the `earlier` one's description.
     fn new(server: Arc<Server>, is_enabled: bool, earlier: Option<Arc<Version>>) -> Self {
         let meanwhile = |earlier: Arc<Version>| Version {

@@ -63,7 +63,7 @@ impl<'de> Deserialize<'de> for Text {
 /// The members of every entry of a list, and of every block of content.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct Entry<'a> {
+struct Members<'a> {
     r#type: String,
     name: Option<String>,
     title: Option<String>,
@@ -87,7 +87,7 @@ struct Entry<'a> {
     meta: Raw<'a>,
 }
 
-impl Entry<'_> {
+impl Members<'_> {
     fn extra(&self) -> Option<String> {
         extra(&[
             ("annotations", self.annotations),
@@ -132,7 +132,7 @@ pub fn tool(json: &str) -> Result<Tool, String> {
         r#type: String,
     }
 
-    let entry: Entry<'_> = parse(json, "a tool")?;
+    let entry: Members<'_> = parse(json, "a tool")?;
     let hints: Hints = parse(entry.annotations.map_or("{}", RawValue::get), "a hint")?;
     // From 2026-07-28 a result may be any JSON. Older clients take only objects, so it goes as text.
     let is_of_object = |schema: &&RawValue| {
@@ -161,7 +161,7 @@ pub fn tool(json: &str) -> Result<Tool, String> {
 
 pub fn prompt(json: &str) -> Result<Prompt, String> {
     let argument = |json: &&RawValue| {
-        let entry: Entry<'_> = parse(json.get(), "an argument")?;
+        let entry: Members<'_> = parse(json.get(), "an argument")?;
         Ok(PromptArgument {
             extra: entry
                 .title
@@ -171,7 +171,7 @@ pub fn prompt(json: &str) -> Result<Prompt, String> {
             required: entry.required.unwrap_or_default(),
         })
     };
-    let entry: Entry<'_> = parse(json, "a prompt")?;
+    let entry: Members<'_> = parse(json, "a prompt")?;
     Ok(Prompt {
         extra: entry.extra(),
         arguments: entry
@@ -187,7 +187,7 @@ pub fn prompt(json: &str) -> Result<Prompt, String> {
 }
 
 pub fn template(json: &str) -> Result<Template, String> {
-    let entry: Entry<'_> = parse(json, "a template")?;
+    let entry: Members<'_> = parse(json, "a template")?;
     Ok(Template {
         extra: entry.extra(),
         uri_template: need(entry.uri_template, "a template", "uriTemplate")?,
@@ -198,7 +198,7 @@ pub fn template(json: &str) -> Result<Template, String> {
     })
 }
 
-fn resource_info(entry: Entry<'_>) -> Result<ResourceInfo, String> {
+fn resource_info(entry: Members<'_>) -> Result<ResourceInfo, String> {
     Ok(ResourceInfo {
         extra: entry.extra(),
         uri: need(entry.uri, "a resource", "uri")?,
@@ -211,7 +211,7 @@ fn resource_info(entry: Entry<'_>) -> Result<ResourceInfo, String> {
 
 /// `annotations` are those of the block that holds the contents.
 fn contents(json: &RawValue, annotations: Raw<'_>) -> Result<ResourceContents, String> {
-    let entry: Entry<'_> = parse(json.get(), "a resource")?;
+    let entry: Members<'_> = parse(json.get(), "a resource")?;
     Ok(ResourceContents {
         uri: need(entry.uri, "a resource", "uri")?,
         mime_type: entry.mime_type,
@@ -225,8 +225,8 @@ fn contents(json: &RawValue, annotations: Raw<'_>) -> Result<ResourceContents, S
 
 fn content(json: &RawValue) -> Result<Content, String> {
     const BLOCK: &str = "a content block";
-    let entry: Entry<'_> = parse(json.get(), BLOCK)?;
-    let media = |entry: Entry<'_>| {
+    let entry: Members<'_> = parse(json.get(), BLOCK)?;
+    let media = |entry: Members<'_>| {
         Ok::<_, String>(Media {
             extra: entry.extra(),
             data: decode(&need(entry.data, BLOCK, "data")?)?,

@@ -33,11 +33,11 @@ pub trait Connector: Send + Sync {
     }
 
     /// Opens a connection for one caller. The client then does the handshake over it.
-    async fn connect(&self, link: Link) -> Result<Box<dyn Transport>, Error>;
+    async fn connect(&self, link: ConnectRequest) -> Result<Box<dyn Transport>, Error>;
 }
 
 /// What one connection is for, and where what comes out of it goes.
-pub struct Link {
+pub struct ConnectRequest {
     pub plugin: Arc<PluginContext>,
     pub caller: Arc<Caller>,
     /// What is noted here reaches a call on this connection.

@@ -23,12 +23,12 @@ pub fn only_reads(method: &Method) -> bool {
 pub struct Parameter {
     pub argument: String,
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     pub format: Format,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Location {
     Path,
     Query,
     Header,

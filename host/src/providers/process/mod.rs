@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use self::package::Package;
 use self::sandbox::{Launch, Network};
 use super::Host;
-use super::client::{Connector, Error, Link, Transport};
+use super::client::{ConnectRequest, Connector, Error, Transport};
 use crate::egress::Proxy;
 use crate::home;
 use crate::model::Enforced;
@@ -31,7 +31,7 @@ impl Process {
         Self { host, config }
     }
 
-    fn launch(&self, link: &Link) -> Result<Launch> {
+    fn launch(&self, link: &ConnectRequest) -> Result<Launch> {
         let (home, settings) = (
             &self.host.home,
             &link.plugin.settings.for_caller(&link.caller),
@@ -105,7 +105,7 @@ impl Connector for Process {
         true
     }
 
-    async fn connect(&self, link: Link) -> Result<Box<dyn Transport>, Error> {
+    async fn connect(&self, link: ConnectRequest) -> Result<Box<dyn Transport>, Error> {
         let started = async {
             let launch = self.launch(&link)?;
             let child = sandbox::spawn(launch.clone(), &self.host.environment).await?;

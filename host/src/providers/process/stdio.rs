@@ -15,7 +15,7 @@ use super::output::{Output, read_line};
 use super::paths;
 use super::sandbox::{Child, Ending, Launch};
 use crate::policy::{Denial, Limit};
-use crate::providers::client::{Error, Inbox, Link, Outgoing, Transport};
+use crate::providers::client::{ConnectRequest, Error, Inbox, Outgoing, Transport};
 
 /// Messages that wait to be written. A task writes them, so that a cancelled call leaves no half line.
 const MOST_QUEUED: usize = 8;
@@ -36,7 +36,7 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn new(mut child: Child, launch: Launch, link: Link) -> Result<Self> {
+    pub fn new(mut child: Child, launch: Launch, link: ConnectRequest) -> Result<Self> {
         let pipes = (child.stdin.take().zip(child.stdout.take())).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.context("it has no pipes")?;
         let (lines, queued) = mpsc::channel(MOST_QUEUED);

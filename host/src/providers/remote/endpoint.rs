@@ -17,7 +17,7 @@ use crate::home::Stamp;
 use crate::home::records::logins::{Login, LoginFile, Tokens};
 use crate::policy::text::one_line;
 use crate::policy::{Caller, Credential, Incidents, Limit, Placement, Secret, ServerUrl, Settings};
-use crate::providers::client::{Error, Link};
+use crate::providers::client::{ConnectRequest, Error};
 use crate::providers::{Host, PluginContext};
 
 const MOST_REDIRECTS: usize = 3;
@@ -89,7 +89,7 @@ impl Access {
 }
 
 impl Endpoint {
-    pub fn new(host: &Arc<Host>, server: &ServerUrl, link: &Link) -> Result<Self, Error> {
+    pub fn new(host: &Arc<Host>, server: &ServerUrl, link: &ConnectRequest) -> Result<Self, Error> {
         let access = Access::read(host, &link.plugin, &link.caller, server)?;
         Ok(Self {
             host: host.clone(),

@@ -73,13 +73,13 @@ fn encoded(text: &str) -> Option<HeaderValue> {
 /// The protocol has a client leave out a tool whose input schema misuses `x-mcp-header`.
 pub fn check_marks(schema: &str) -> Result<(), String> {
     match schema.contains(MARK).then(|| Json::parse(schema)) {
-        Some(Ok(schema)) => check_schema(schema.root(), Place::Root, &mut HashSet::new()),
+        Some(Ok(schema)) => check_schema(schema.root(), SchemaPosition::Root, &mut HashSet::new()),
         _ => Ok(()),
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum SchemaPosition {
     Root,
     /// Reached from the root through `properties` alone.
     Property,
@@ -88,11 +88,12 @@ enum Place {
 
 fn check_schema(
     schema: Node<'_>,
-    place: Place,
+    place: SchemaPosition,
     names: &mut HashSet<HeaderName>,
 ) -> Result<(), String> {
     if schema.kind() == Kind::Array {
-        return (schema.children()).try_for_each(|it| check_schema(it, Place::Elsewhere, names));
+        return (schema.children())
+            .try_for_each(|it| check_schema(it, SchemaPosition::Elsewhere, names));
     }
     for (keyword, value) in schema.members() {
         let mut check_each = |place| {
@@ -104,7 +105,7 @@ fn check_schema(
             MARK => {
                 let fault = match header_name(value) {
                     None => "is not the name of a header",
-                    Some(_) if place != Place::Property => "is not on a plain property",
+                    Some(_) if place != SchemaPosition::Property => "is not on a plain property",
                     Some(_) if !is_primitive(schema) => "is not on a string, integer or boolean",
                     Some(_) if names.len() == MOST_MARKS => "is one too many",
                     Some(name) => match names.insert(name) {
@@ -114,13 +115,15 @@ fn check_schema(
                 };
                 return Err(format!("its {MARK} {} {fault}", clipped(value.text(), 100)));
             }
-            "properties" if place != Place::Elsewhere => check_each(Place::Property)?,
+            "properties" if place != SchemaPosition::Elsewhere => {
+                check_each(SchemaPosition::Property)?
+            }
             "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
-                check_each(Place::Elsewhere)?;
+                check_each(SchemaPosition::Elsewhere)?;
             }
             // These hold values, not schemas.
             "const" | "default" | "enum" | "examples" => {}
-            _ => check_schema(value, Place::Elsewhere, names)?,
+            _ => check_schema(value, SchemaPosition::Elsewhere, names)?,
         }
     }
     Ok(())

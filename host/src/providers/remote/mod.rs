@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Host;
-use super::client::{Connector, Error, Link, Transport};
+use super::client::{ConnectRequest, Connector, Error, Transport};
 use crate::model::{Enforced, Tool};
 use crate::policy::ServerUrl;
 
@@ -45,7 +45,7 @@ impl Connector for Remote {
         headers::check_marks(&tool.input_schema)
     }
 
-    async fn connect(&self, link: Link) -> Result<Box<dyn Transport>, Error> {
+    async fn connect(&self, link: ConnectRequest) -> Result<Box<dyn Transport>, Error> {
         let endpoint = endpoint::Endpoint::new(&self.host, &self.url, &link)?;
         Ok(Box::new(transport::Http::new(endpoint, link.inbox)))
     }

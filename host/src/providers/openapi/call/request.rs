@@ -11,7 +11,7 @@ use super::body;
 use super::style::{self, Pairs, in_cookie, in_url, is_given};
 use crate::json::Node;
 use crate::providers::openapi::Api;
-use crate::providers::openapi::operation::{Operation, Place};
+use crate::providers::openapi::operation::{Location, Operation};
 
 /// Few servers take a tenth of this, and the `http` crate takes no URL of 64 KiB.
 const LONGEST_TEXT: usize = 60_000;
@@ -55,13 +55,13 @@ impl Request {
                 _ if value.text().len() > LONGEST_TEXT => {
                     Err(format!("is longer than {LONGEST_TEXT} bytes"))
                 }
-                Place::Path => {
+                Location::Path => {
                     in_path.insert(name, style::single(name, value, format, in_url));
                     Ok(())
                 }
-                Place::Query => style::pairs(name, value, format, in_url, &mut query),
-                Place::Cookie => style::pairs(name, value, format, in_cookie, &mut cookies),
-                Place::Header => {
+                Location::Query => style::pairs(name, value, format, in_url, &mut query),
+                Location::Cookie => style::pairs(name, value, format, in_cookie, &mut cookies),
+                Location::Header => {
                     let text = style::single(name, value, format, str::to_owned);
                     request.set_header(name, &text)
                 }

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::schema::{Converter, DETAILS, Fault, drop_read_only};
 use super::security::Security;
-use super::{Entry, LONGEST_NAME, MOST_CHOICES, listable};
+use super::{LONGEST_NAME, MOST_CHOICES, RawOperation, listable};
 use crate::model::Object;
 use crate::policy::text::clipped;
 use crate::providers::openapi::document::{Document, LONGEST_WORD, items, members, shown, word};
 use crate::providers::openapi::operation::{
-    Body, BodyArguments, CURSOR, Encoding, Field, Format, Operation, Parameter, Place, Style,
+    Body, BodyArguments, CURSOR, Encoding, Field, Format, Location, Operation, Parameter, Style,
 };
 use crate::providers::openapi::paths::Template;
 
@@ -30,7 +30,7 @@ const RESERVED_HEADERS: &str = "accept content-type authorization accept-encodin
 /// A parameter as the document has it.
 struct Declared<'a> {
     name: &'a str,
-    place: Place,
+    place: Location,
     format: Format,
     is_required: bool,
     schema: &'a Value,
@@ -48,7 +48,7 @@ struct Content<'a> {
 /// The operation and its input schema, or why it cannot be served.
 pub(super) fn of<'a>(
     document: &'a Document,
-    entry: &Entry<'a>,
+    entry: &RawOperation<'a>,
     security: &Security<'_>,
     budget: usize,
 ) -> Result<(Operation, Value), String> {
@@ -71,10 +71,10 @@ pub(super) fn of<'a>(
     let mut parameters = Vec::new();
     for (it, schema) in declared.iter().zip(schemas) {
         let place = match it.place {
-            Place::Path => "path",
-            Place::Query => "query",
-            Place::Header => "header",
-            Place::Cookie => "cookie",
+            Location::Path => "path",
+            Location::Query => "query",
+            Location::Header => "header",
+            Location::Cookie => "cookie",
         };
         parameters.push(Parameter {
             argument: arguments.add(it.name, place, schema.into(), it.is_required),
@@ -107,7 +107,7 @@ pub(super) fn of<'a>(
 /// Those of the path and of the operation, which has the last word.
 fn parameters<'a>(
     document: &'a Document,
-    entry: &Entry<'a>,
+    entry: &RawOperation<'a>,
     path: &Template,
 ) -> Result<Vec<Declared<'a>>, String> {
     let lists = [entry.path_item, entry.operation].map(|it| items(&it["parameters"]));
@@ -117,13 +117,13 @@ fn parameters<'a>(
     let mut all: Vec<Declared<'a>> = Vec::new();
     for parameter in lists.into_iter().flatten() {
         let new = declared(document.resolve(parameter)?)?;
-        let is_header = new.place == Place::Header;
+        let is_header = new.place == Location::Header;
         let is_named =
             |name: &str| name == new.name || (is_header && name.eq_ignore_ascii_case(new.name));
         all.retain(|old| old.place != new.place || !is_named(old.name));
         let is_ignored = match new.place {
-            Place::Header => RESERVED_HEADERS.split_whitespace().any(is_named),
-            Place::Path => !path.variables.iter().any(|name| name == new.name),
+            Location::Header => RESERVED_HEADERS.split_whitespace().any(is_named),
+            Location::Path => !path.variables.iter().any(|name| name == new.name),
             _ => false,
         };
         if !is_ignored {
@@ -131,7 +131,7 @@ fn parameters<'a>(
         }
     }
     for name in &path.variables {
-        let is_it = |it: &Declared<'_>| it.place == Place::Path && it.name == name.as_str();
+        let is_it = |it: &Declared<'_>| it.place == Location::Path && it.name == name.as_str();
         if !all.iter().any(is_it) {
             let name = shown(name);
             return Err(format!(
@@ -147,11 +147,11 @@ fn declared(parameter: &Value) -> Result<Declared<'_>, String> {
     let name = name.ok_or("one of its parameters has no name")?;
     let fault = |what: &str| format!("its parameter {} {what}", shown(name));
     let place = match parameter["in"].as_str() {
-        Some("path") => Place::Path,
-        Some("query") => Place::Query,
-        Some("header") if HeaderName::try_from(name).is_ok() => Place::Header,
+        Some("path") => Location::Path,
+        Some("query") => Location::Query,
+        Some("header") if HeaderName::try_from(name).is_ok() => Location::Header,
         Some("header") => return Err(fault("is not a valid name for a header")),
-        Some("cookie") => Place::Cookie,
+        Some("cookie") => Location::Cookie,
         _ => return Err(fault("is not in the path, the query, a header or a cookie")),
     };
     let mut format = format(parameter, place).map_err(|what| fault(&what))?;
@@ -163,7 +163,7 @@ fn declared(parameter: &Value) -> Result<Declared<'_>, String> {
         }
     }
     Ok(Declared {
-        is_required: place == Place::Path || parameter["required"] == true,
+        is_required: place == Location::Path || parameter["required"] == true,
         description: &parameter["description"],
         name,
         place,
@@ -172,15 +172,15 @@ fn declared(parameter: &Value) -> Result<Declared<'_>, String> {
     })
 }
 
-fn format(holder: &Value, place: Place) -> Result<Format, String> {
+fn format(holder: &Value, place: Location) -> Result<Format, String> {
     let style = match (place, holder["style"].as_str()) {
-        (Place::Path | Place::Header, None | Some("simple")) => Style::Simple,
-        (Place::Path, Some("label")) => Style::Label,
-        (Place::Path, Some("matrix")) => Style::Matrix,
-        (Place::Query | Place::Cookie, None | Some("form")) => Style::Form,
-        (Place::Query, Some("spaceDelimited")) => Style::SpaceDelimited,
-        (Place::Query, Some("pipeDelimited")) => Style::PipeDelimited,
-        (Place::Query, Some("deepObject")) => Style::DeepObject,
+        (Location::Path | Location::Header, None | Some("simple")) => Style::Simple,
+        (Location::Path, Some("label")) => Style::Label,
+        (Location::Path, Some("matrix")) => Style::Matrix,
+        (Location::Query | Location::Cookie, None | Some("form")) => Style::Form,
+        (Location::Query, Some("spaceDelimited")) => Style::SpaceDelimited,
+        (Location::Query, Some("pipeDelimited")) => Style::PipeDelimited,
+        (Location::Query, Some("deepObject")) => Style::DeepObject,
         (_, Some(style)) => return Err(format!("cannot have the style {}", shown(style))),
     };
     let explode = holder["explode"].as_bool().unwrap_or(style == Style::Form);
@@ -365,7 +365,9 @@ fn form_fields(
     for (name, property) in properties.into_iter().flatten() {
         let written = &content.about["encoding"][name.as_str()];
         let has_style = !written["style"].is_null() || !written["explode"].is_null();
-        let format = has_style.then(|| format(written, Place::Query)).transpose();
+        let format = has_style
+            .then(|| format(written, Location::Query))
+            .transpose();
         let first_type = word(&written["contentType"]).and_then(|it| it.split(',').next());
         let media_type = first_type.and_then(|it| it.trim().parse::<Mime>().ok());
         let field = Field {

@@ -56,7 +56,7 @@ pub struct Described {
 }
 
 /// One operation as the document has it.
-struct Entry<'a> {
+struct RawOperation<'a> {
     name: String,
     method: Method,
     path: &'a str,
@@ -127,7 +127,7 @@ fn entries<'a>(
     document: &'a Document,
     prefix: &str,
     left_out: &mut Vec<(String, String)>,
-) -> Result<Vec<Entry<'a>>> {
+) -> Result<Vec<RawOperation<'a>>> {
     let room = match prefix {
         "" => LONGEST_NAME,
         _ => LONGEST_NAME.saturating_sub(prefix.len() + 1),
@@ -162,7 +162,7 @@ fn entries<'a>(
                 name = format!("{}_{digest:.8}", clipped(&name, room.saturating_sub(9)));
             }
             taken.insert(name.clone());
-            entries.push(Entry {
+            entries.push(RawOperation {
                 method: method.to_uppercase().parse()?,
                 name,
                 path,
@@ -181,7 +181,10 @@ fn listable(text: &str) -> String {
     words.join("_")
 }
 
-fn select<'a, 'd>(entries: &'a [Entry<'d>], selection: &Selection) -> Result<Vec<&'a Entry<'d>>> {
+fn select<'a, 'd>(
+    entries: &'a [RawOperation<'d>],
+    selection: &Selection,
+) -> Result<Vec<&'a RawOperation<'d>>> {
     let patterns: Vec<&str> = match &selection.operations {
         Some(patterns) => patterns.iter().map(|pattern| pattern.trim()).collect(),
         None => READING.into(),
@@ -191,7 +194,7 @@ fn select<'a, 'd>(entries: &'a [Entry<'d>], selection: &Selection) -> Result<Vec
         let route = pattern.split_once(' ').filter(|(method, _)| {
             *method == "*" || METHODS.iter().any(|it| it.eq_ignore_ascii_case(method))
         });
-        let fits = |entry: &Entry<'_>| match (route, pattern.strip_prefix("tag:")) {
+        let fits = |entry: &RawOperation<'_>| match (route, pattern.strip_prefix("tag:")) {
             (Some((method, path)), _) => {
                 (method == "*" || method.eq_ignore_ascii_case(entry.method.as_str()))
                     && matches(path.trim(), entry.path)
@@ -230,7 +233,11 @@ fn select<'a, 'd>(entries: &'a [Entry<'d>], selection: &Selection) -> Result<Vec
 }
 
 /// An operation may name servers of its own, but a plugin has one address.
-fn check_server(document: &Document, entry: &Entry<'_>, base: &BaseUrl) -> Result<(), String> {
+fn check_server(
+    document: &Document,
+    entry: &RawOperation<'_>,
+    base: &BaseUrl,
+) -> Result<(), String> {
     let lists = [entry.operation, entry.path_item].map(|it| items(&it["servers"]));
     let Some(servers) = lists.into_iter().find(|list| !list.is_empty()) else {
         return Ok(());
@@ -250,7 +257,7 @@ fn check_server(document: &Document, entry: &Entry<'_>, base: &BaseUrl) -> Resul
     ))
 }
 
-fn tool(entry: &Entry<'_>, schema: Value) -> Tool {
+fn tool(entry: &RawOperation<'_>, schema: Value) -> Tool {
     let (method, operation) = (&entry.method, entry.operation);
     let mut lines = Vec::from_iter(brief(&operation["summary"], LONGEST_DESCRIPTION / 3));
     let more = brief(&operation["description"], LONGEST_DESCRIPTION);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::MOST_CHOICES;
 use crate::policy::{BaseUrl, Need, Placement};
 use crate::providers::openapi::document::{Document, items, members, shown, word};
-use crate::providers::openapi::operation::Place;
+use crate::providers::openapi::operation::Location;
 
 /// More would only bury the first under hints.
 const MOST_NEEDS: usize = 8;
@@ -22,7 +22,7 @@ struct Scheme<'a> {
     name: &'a str,
     placement: Placement,
     /// The parameter that it stands in for.
-    parameter: Option<(Place, &'a str)>,
+    parameter: Option<(Location, &'a str)>,
     /// What the operator has to type.
     value: String,
 }
@@ -43,15 +43,17 @@ impl<'a> Security<'a> {
     }
 
     /// Whether a credential goes where this parameter would.
-    pub fn supplies(&self, place: Place, name: &str) -> bool {
-        let is = |(own_place, own): (Place, &str)| match place {
-            Place::Header => own_place == place && own.eq_ignore_ascii_case(name),
+    pub fn supplies(&self, place: Location, name: &str) -> bool {
+        let is = |(own_place, own): (Location, &str)| match place {
+            Location::Header => own_place == place && own.eq_ignore_ascii_case(name),
             _ => own_place == place && own == name,
         };
         let takes_its_place = |given: &Placement| match given {
-            Placement::Header(own) if own.eq_ignore_ascii_case("cookie") => place == Place::Cookie,
-            Placement::Header(own) => is((Place::Header, own.as_str())),
-            Placement::Query(own) => is((Place::Query, own.as_str())),
+            Placement::Header(own) if own.eq_ignore_ascii_case("cookie") => {
+                place == Location::Cookie
+            }
+            Placement::Header(own) => is((Location::Header, own.as_str())),
+            Placement::Query(own) => is((Location::Query, own.as_str())),
             Placement::Bearer | Placement::Basic => false,
         };
         self.given.iter().any(takes_its_place)
@@ -108,17 +110,25 @@ impl<'a> Scheme<'a> {
                 ("apikey", _, "header") => {
                     let key = key.filter(|key| http::HeaderName::try_from(*key).is_ok())?;
                     let placement = Placement::Header(key.into());
-                    (placement, Some((Place::Header, key)), "an API key".into())
+                    (
+                        placement,
+                        Some((Location::Header, key)),
+                        "an API key".into(),
+                    )
                 }
                 ("apikey", _, "query") => {
                     let placement = Placement::Query(key?.into());
-                    (placement, Some((Place::Query, key?)), "an API key".into())
+                    (
+                        placement,
+                        Some((Location::Query, key?)),
+                        "an API key".into(),
+                    )
                 }
                 ("apikey", _, "cookie") => {
                     let value =
                         format!("a cookie, written as {}", shown(&format!("{}=VALUE", key?)));
                     let placement = Placement::Header("Cookie".into());
-                    (placement, Some((Place::Cookie, key?)), value)
+                    (placement, Some((Location::Cookie, key?)), value)
                 }
                 _ => return None,
             };

@@ -48,7 +48,7 @@ const SYSTEM_FILES: [&str; 19] = [
     "/nix/store",
 ];
 
-enum Entry {
+enum MountKind {
     /// From a real path on the host.
     Bind {
         source: PathBuf,
@@ -68,17 +68,17 @@ enum Entry {
 pub type Expected = Vec<(Identity, bool)>;
 
 /// By the path inside. A folder sorts before what is in it.
-pub struct Mounts(BTreeMap<PathBuf, Entry>);
+pub struct Mounts(BTreeMap<PathBuf, MountKind>);
 
 impl Mounts {
     pub fn new(launch: &Launch, runtime: &Runtime, granted: &Granted) -> Result<Self> {
         let scratch = (launch.memory / 2).max(1);
         let own = [
-            ("/", Entry::Empty),
-            ("/proc", Entry::Processes),
-            ("/dev", Entry::Devices),
-            ("/dev/shm", Entry::Scratch(scratch)),
-            ("/tmp", Entry::Scratch(scratch)),
+            ("/", MountKind::Empty),
+            ("/proc", MountKind::Processes),
+            ("/dev", MountKind::Devices),
+            ("/dev/shm", MountKind::Scratch(scratch)),
+            ("/tmp", MountKind::Scratch(scratch)),
         ];
         let mut mounts = Self(own.map(|(path, entry)| (path.into(), entry)).into());
         mounts.bind(DATA.as_ref(), &disk::resolve(&launch.data).target, true);
@@ -109,9 +109,9 @@ impl Mounts {
         for path in launch.grants.unreachable.iter().chain(own) {
             let real = disk::resolve(path).target;
             if mounts.shows(&real) && real.is_dir() {
-                mounts.0.insert(real, Entry::Empty);
+                mounts.0.insert(real, MountKind::Empty);
             } else if mounts.shows(&real) && real.exists() {
-                mounts.0.insert(real, Entry::Text(Vec::new()));
+                mounts.0.insert(real, MountKind::Text(Vec::new()));
             }
         }
         mounts.add_settings(&launch.network);
@@ -164,17 +164,17 @@ impl Mounts {
     /// Where a grant shows the host's file of that name, the text covers it.
     pub fn add_text(&mut self, path: &Path, text: Vec<u8>) {
         if !self.shows(path) {
-            self.0.insert(path.into(), Entry::Text(text));
+            self.0.insert(path.into(), MountKind::Text(text));
         } else if path.exists() {
             let real = self.follow(path);
-            self.0.insert(real, Entry::Text(text));
+            self.0.insert(real, MountKind::Text(text));
         }
     }
 
     fn bind(&mut self, place: &Path, source: &Path, writable: bool) {
         let source = source.into();
         self.0
-            .insert(place.into(), Entry::Bind { source, writable });
+            .insert(place.into(), MountKind::Bind { source, writable });
     }
 
     /// Copies the symlinks on the way to a host's path, and returns where they lead.
@@ -182,7 +182,7 @@ impl Mounts {
         let resolved = disk::resolve(path);
         for link in resolved.links {
             if let Ok(target) = fs::read_link(&link) {
-                self.0.entry(link).or_insert(Entry::Symlink(target));
+                self.0.entry(link).or_insert(MountKind::Symlink(target));
             }
         }
         resolved.target
@@ -192,7 +192,7 @@ impl Mounts {
     fn behind(&self, place: &Path) -> Option<PathBuf> {
         let mut entries = place.ancestors().filter_map(|it| self.0.get_key_value(it));
         match entries.next()? {
-            (top, Entry::Bind { source, .. }) => Some(rebase(place, top, source)),
+            (top, MountKind::Bind { source, .. }) => Some(rebase(place, top, source)),
             _ => None,
         }
     }
@@ -209,7 +209,7 @@ impl Mounts {
         let branches = self.0.keys().filter(private);
         let branches: Vec<PathBuf> = branches.map(|it| it.iter().take(3).collect()).collect();
         for branch in branches {
-            self.0.entry(branch).or_insert(Entry::Empty);
+            self.0.entry(branch).or_insert(MountKind::Empty);
         }
     }
 
@@ -223,7 +223,7 @@ impl Mounts {
                 .zip(place.file_name())
                 .map(|(it, name)| it.join(name))
             {
-                if matches!(entry, Entry::Symlink(_)) && under.is_symlink() {
+                if matches!(entry, MountKind::Symlink(_)) && under.is_symlink() {
                     continue;
                 }
                 // bubblewrap before 0.12 would follow it on the host, to make the mount point.
@@ -235,31 +235,34 @@ impl Mounts {
                 }
             }
             match entry {
-                Entry::Bind { source, writable } => {
+                MountKind::Bind { source, writable } => {
                     let found = inspect(source)
                         .with_context(|| format!("cannot open {}", source.display()))?;
                     expected.push((Identity::new(place, &found), *writable));
                     let option = if *writable { "--bind" } else { "--ro-bind" };
                     command.arg(option).arg(source)
                 }
-                Entry::Symlink(target) => command.arg("--symlink").arg(target),
-                Entry::Text(text) => {
+                MountKind::Symlink(target) => command.arg("--symlink").arg(target),
+                MountKind::Text(text) => {
                     let file = File::from(rustix::fs::memfd_create("text", MemfdFlags::CLOEXEC)?);
                     file.write_all_at(text, 0)?;
                     let descriptor = file.as_raw_fd().to_string();
                     texts.push(file.into());
                     command.args(["--ro-bind-data", &descriptor])
                 }
-                Entry::Empty => command.arg("--tmpfs"),
-                Entry::Scratch(size) => command.args(["--size", &size.to_string(), "--tmpfs"]),
-                Entry::Processes => command.arg("--proc"),
-                Entry::Devices => command.arg("--dev"),
+                MountKind::Empty => command.arg("--tmpfs"),
+                MountKind::Scratch(size) => command.args(["--size", &size.to_string(), "--tmpfs"]),
+                MountKind::Processes => command.arg("--proc"),
+                MountKind::Devices => command.arg("--dev"),
             }
             .arg(place);
         }
         // A write there would vanish. In /proc/sys, root's would change the host's kernel.
         for (place, entry) in &self.0 {
-            if matches!(entry, Entry::Empty | Entry::Processes | Entry::Devices) {
+            if matches!(
+                entry,
+                MountKind::Empty | MountKind::Processes | MountKind::Devices
+            ) {
                 command.arg("--remount-ro").arg(place);
             }
         }
