@@ -193,10 +193,9 @@ def test_handles_and_random_bytes_are_bounded(serve):
     client.ok("greedy_random", bytes=1024)
 
 
-def test_there_are_no_raw_sockets_even_with_a_grant(serve, mock):
+def test_an_http_grant_gives_no_raw_socket(serve, mock):
     client = serve("greedy", config={"plugins": {"greedy": {"net": [mock.url]}}})
     assert "Permission denied" in client.error("greedy_connect", port=mock.port)
-    assert "failed to lookup" in client.error("greedy_look-up")
 
 
 def test_calls_run_side_by_side_and_cancelling_stops_them(serve):

@@ -71,6 +71,33 @@ def first_line(url):
     return held[-1].readline().decode()
 
 
+def talk(host, port, text, times=1, through_proxy=False):
+    """Reads the server's first byte, sends `text` `times` times, and reads to the end."""
+    if through_proxy:
+        proxy = urlsplit(os.environ["HTTP_PROXY"])
+        connection = socket.create_connection((proxy.hostname, proxy.port))
+        connection.sendall(f"CONNECT {host}:{port} HTTP/1.1\r\nhost: {host}\r\n\r\n".encode())
+        head = b""
+        while not head.endswith(b"\r\n\r\n"):
+            head += connection.recv(1)
+    else:
+        connection = socket.create_connection((host, port))
+    with connection:
+        assert connection.recv(1), "the connection was closed"
+        connection.sendall(text.encode() * times)
+        connection.shutdown(socket.SHUT_WR)
+        return connection.makefile().read()
+
+
+def open_sockets(host, port, count, keep):
+    for _ in range(count):
+        held.append(socket.create_connection((host, port)))
+        assert held[-1].recv(1), "the connection was closed"
+        if not keep:
+            held.pop().close()
+    return ""
+
+
 def issuer(url):
     with connect(url) as connection:
         return str(connection.getpeercert()["issuer"])
@@ -83,6 +110,7 @@ def surroundings():
 
 
 TOOLS = {tool.__name__: tool for tool in [get, send, first_line, issuer, surroundings]}
+TOOLS |= {"talk": talk, "open": open_sockets}
 
 
 def call(name, arguments=None, **_):

@@ -7,6 +7,7 @@ mod mask;
 mod proxy;
 mod request;
 mod route;
+mod tunnel;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +17,7 @@ use tokio::runtime::{Builder, Handle};
 pub use self::client::{HttpClient, Options};
 pub use self::error::Error;
 pub use self::proxy::{Proxy, Via};
+pub use self::tunnel::Socket;
 use crate::runtime::LazyRuntime;
 
 /// A name lookup takes a thread until it ends.

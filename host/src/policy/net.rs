@@ -9,7 +9,7 @@ use url::{Host, Url};
 /// One entry of `net`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NetGrant {
-    /// None, which only `"*"` gives, is both schemes.
+    /// None, which only `"*"` gives, is http and https.
     scheme: Option<Scheme>,
     hosts: Hosts,
     /// None is any port.
@@ -20,6 +20,7 @@ pub struct NetGrant {
 enum Scheme {
     Http,
     Https,
+    Tcp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,21 +40,65 @@ pub enum Reach {
     Named,
 }
 
+/// Where a TCP connection goes. A `tcp://` URL would not do: `Url` leaves its host unparsed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Endpoint {
+    host: Host,
+    port: u16,
+}
+
+impl Endpoint {
+    /// None unless a grant could name it and nothing more. An IPv6 address has brackets.
+    pub fn new(host: &str, port: u16) -> Option<Self> {
+        match Hosts::parse(host) {
+            Ok(Hosts::Exactly(host)) if port != 0 => Some(Self { host, port }),
+            _ => None,
+        }
+    }
+
+    pub fn literal_address(&self) -> Option<IpAddr> {
+        address_of(&self.host)
+    }
+
+    /// The most that any `tcp://` grant allows.
+    pub fn reach(&self, grants: &[NetGrant]) -> Reach {
+        reach_by(Scheme::Tcp, grants, &self.host, self.port)
+    }
+
+    /// The most that the other grants allow for its host and port.
+    pub fn http_reach(&self, grants: &[NetGrant]) -> Reach {
+        let by = |scheme| reach_by(scheme, grants, &self.host, self.port);
+        by(Scheme::Http).max(by(Scheme::Https))
+    }
+
+    pub fn serves(&self, origin: &url::Origin) -> bool {
+        matches!(origin, url::Origin::Tuple(_, host, port) if *host == self.host && *port == self.port)
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tcp://{}:{}", self.host, self.port)
+    }
+}
+
 /// The most that any of the grants allows for this URL.
 pub fn reach(grants: &[NetGrant], url: &Url) -> Reach {
-    let (Some(scheme), Some(host), Some(port)) = (
-        Scheme::named(url.scheme()),
-        url.host(),
-        url.port_or_known_default(),
-    ) else {
+    let (Some(scheme), Some(host), Some(port)) =
+        (Scheme::of(url), url.host(), url.port_or_known_default())
+    else {
         return Reach::Denied;
     };
-    let host = without_final_dot(host.to_owned());
+    reach_by(scheme, grants, &without_final_dot(host.to_owned()), port)
+}
+
+fn reach_by(scheme: Scheme, grants: &[NetGrant], host: &Host, port: u16) -> Reach {
+    let is_http = scheme != Scheme::Tcp;
     grants
         .iter()
-        .filter(|grant| grant.scheme.is_none_or(|granted| granted == scheme))
+        .filter(|grant| grant.scheme.map_or(is_http, |granted| granted == scheme))
         .filter(|grant| grant.port.is_none_or(|granted| granted == port))
-        .map(|grant| grant.hosts.reach(&host))
+        .map(|grant| grant.hosts.reach(host))
         .max()
         .unwrap_or(Reach::Denied)
 }
@@ -75,9 +120,7 @@ pub fn names_one_host(url: &Url) -> bool {
         let name = name.strip_suffix('.').unwrap_or(name);
         name.split('.').all(is_label)
     };
-    Scheme::named(url.scheme()).is_some()
-        && url.port() != Some(0)
-        && url.domain().is_none_or(is_name)
+    Scheme::of(url).is_some() && url.port() != Some(0) && url.domain().is_none_or(is_name)
 }
 
 impl Hosts {
@@ -134,22 +177,29 @@ fn without_final_dot(mut host: Host) -> Host {
 
 impl Scheme {
     fn named(name: &str) -> Option<Self> {
-        [Self::Http, Self::Https]
+        [Self::Http, Self::Https, Self::Tcp]
             .into_iter()
             .find(|scheme| scheme.name().eq_ignore_ascii_case(name))
+    }
+
+    /// A `tcp://` grant covers no URL.
+    fn of(url: &Url) -> Option<Self> {
+        Self::named(url.scheme()).filter(|&scheme| scheme != Self::Tcp)
     }
 
     fn name(self) -> &'static str {
         match self {
             Self::Http => "http",
             Self::Https => "https",
+            Self::Tcp => "tcp",
         }
     }
 
-    fn default_port(self) -> u16 {
+    fn default_port(self) -> Option<u16> {
         match self {
-            Self::Http => 80,
-            Self::Https => 443,
+            Self::Http => Some(80),
+            Self::Https => Some(443),
+            Self::Tcp => None,
         }
     }
 }
@@ -158,6 +208,10 @@ impl NetGrant {
     /// None is any port.
     pub fn port(&self) -> Option<u16> {
         self.port
+    }
+
+    pub fn is_tcp(&self) -> bool {
+        self.scheme == Some(Scheme::Tcp)
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -169,7 +223,7 @@ impl NetGrant {
             });
         }
         let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
-        let scheme = Scheme::named(scheme).ok_or("its scheme must be http or https")?;
+        let scheme = Scheme::named(scheme).ok_or("its scheme must be http or https, or tcp")?;
         let authority = rest.strip_suffix('/').unwrap_or(rest);
         if authority.contains(['/', '?', '#']) {
             return Err("a grant covers a whole host, so leave out the path".into());
@@ -183,7 +237,10 @@ impl NetGrant {
                 let port = port.parse().ok().filter(|&port| port != 0);
                 (host, Some(port.ok_or("its port must be 1 to 65535, or *")?))
             }
-            _ => (authority, Some(scheme.default_port())),
+            _ => {
+                let missing = "it needs a port, as in tcp://db.example.com:5432";
+                (authority, Some(scheme.default_port().ok_or(missing)?))
+            }
         };
         Ok(Self {
             scheme: Some(scheme),
@@ -218,7 +275,7 @@ impl fmt::Display for NetGrant {
         }
         match self.port {
             None => f.write_str(":*"),
-            Some(port) if port == scheme.default_port() => Ok(()),
+            port if port == scheme.default_port() => Ok(()),
             Some(port) => write!(f, ":{port}"),
         }
     }
@@ -276,7 +333,11 @@ pub fn is_public(address: IpAddr) -> bool {
 
 /// The address that a URL spells out, if its host is not a name.
 pub fn literal_address(url: &Url) -> Option<IpAddr> {
-    match url.host()? {
+    address_of(&url.host()?)
+}
+
+fn address_of<S>(host: &Host<S>) -> Option<IpAddr> {
+    match *host {
         Host::Domain(_) => None,
         Host::Ipv4(address) => Some(address.into()),
         Host::Ipv6(address) => Some(address.into()),

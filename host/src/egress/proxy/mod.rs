@@ -1,17 +1,16 @@
 //! The only way out of a sandboxed process.
 //!
-//! A connection to an origin starts with a TLS handshake or with an HTTP request. TLS is passed on
-//! unread, unless the origin has a credential. Every request that is read goes through
-//! [`HttpClient`], as a wasm plugin's does.
+//! A connection under a `tcp://` grant is passed on unread. Any other starts with a TLS handshake or
+//! with an HTTP request. TLS is passed on unread, unless the origin has a credential. Every request
+//! that is read goes through [`HttpClient`], as a wasm plugin's does.
 
 mod certificates;
 mod requests;
-mod tunnel;
 mod websocket;
 
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -19,14 +18,12 @@ use url::Url;
 
 use self::certificates::Certificates;
 use super::request::{check_grants, origin_of};
-use super::{Egress, Error, HttpClient};
-use crate::policy::{Denial, Incidents, Limit, Settings, net};
+use super::{Egress, Error, HttpClient, Socket, tunnel};
+use crate::policy::net::{self, Endpoint, Reach};
+use crate::policy::{Denial, Incidents, Limit, Settings};
 
 /// The first byte of a TLS connection.
 const TLS_HANDSHAKE: u8 = 22;
-
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
 
 /// How a connection reached the proxy.
 #[derive(Debug, Clone)]
@@ -101,27 +98,56 @@ impl Proxy {
         let _ = stream.set_nodelay(true);
         let served = async {
             match via {
-                Via::Direct { host, port } => {
-                    self.serve_origin(stream, &format!("{host}:{port}")).await
-                }
+                Via::Direct { host, port } => self.serve_endpoint(stream, &host, port).await,
                 Via::Proxy => {
                     let (stream, authority) = self.serve_requests(stream, None).await?;
-                    self.serve_origin(stream, authority.as_str()).await
+                    let (host, port) = (authority.host(), authority.port_u16()?);
+                    self.serve_endpoint(stream, host, port).await
                 }
             }
         };
         self.client.revoked.run_until_cancelled(served).await;
     }
 
-    /// Only the first byte tells the scheme, which a grant and a hint both need: some clients send
-    /// plain HTTP through CONNECT too.
-    async fn serve_origin(&self, stream: impl Socket, authority: &str) -> Option<()> {
+    /// Where the grants leave it open, only the first byte tells the scheme, which a grant and a hint
+    /// both need: some clients send plain HTTP through CONNECT too.
+    async fn serve_endpoint(&self, stream: impl Socket, host: &str, port: u16) -> Option<()> {
+        let (endpoint, authority) = (Endpoint::new(host, port)?, format!("{host}:{port}"));
         let mut stream = BufReader::new(stream);
-        if *stream.fill_buf().await.ok()?.first()? != TLS_HANDSHAKE {
-            let origin = origin("http", authority).ok()?;
-            return self.serve_requests(stream, Some(&origin)).await.map(drop);
+        if !self.is_tcp(&endpoint, port) {
+            let first = *stream.fill_buf().await.ok()?.first()?;
+            if first == TLS_HANDSHAKE {
+                return (self.serve_tls(stream, origin("https", &authority).ok()?)).await;
+            }
+            if first.is_ascii_alphabetic() {
+                let origin = origin("http", &authority).ok()?;
+                return self.serve_requests(stream, Some(&origin)).await.map(drop);
+            }
         }
-        let origin = origin("https", authority).ok()?;
+        let mut server = self.client.connect_tcp(&endpoint).ok()?.await.ok()?;
+        let copied = tokio::io::copy_bidirectional(&mut stream, &mut server).await;
+        copied.ok().map(drop)
+    }
+
+    /// Whether to connect, or refuse, before the client has sent a byte: its server may speak first.
+    fn is_tcp(&self, endpoint: &Endpoint, port: u16) -> bool {
+        let grants = &self.client.settings.grants;
+        match (
+            endpoint.reach(&grants.net),
+            endpoint.http_reach(&grants.net),
+        ) {
+            (Reach::Denied, Reach::Denied) => {
+                (grants.net.iter()).any(|it| it.is_tcp() && it.port() == Some(port))
+            }
+            (_, Reach::Denied) => true,
+            // A `tcp://` grant takes nothing away from an HTTP one.
+            (tcp, http) => {
+                tcp >= http && !(grants.credentials.iter()).any(|it| endpoint.serves(&it.origin))
+            }
+        }
+    }
+
+    async fn serve_tls(&self, mut stream: impl Socket, origin: Url) -> Option<()> {
         let grants = &self.client.settings.grants;
         let public_only = match check_grants(&origin, grants) {
             Ok(public_only) => public_only,

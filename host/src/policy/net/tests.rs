@@ -31,6 +31,8 @@ fn a_grant_covers_its_scheme_host_and_port() {
         ("*.a.test", "https://ba.test", Denied),
         ("*", "http://a.test:81", PublicOnly),
         ("*", "ftp://a.test", Denied),
+        ("tcp://a.test:443", "https://a.test", Denied),
+        ("tcp://a.test:443", "tcp://a.test:443", Denied),
         ("https://*", "http://a.test", Denied),
         ("http://[::1]", "http://[0::1]:80", Named),
         ("http://[::1]:81", "http://[::1]:81", Named),
@@ -48,6 +50,7 @@ fn a_bad_grant_says_what_is_wrong() {
         ("ftp://a.test", "http or https"),
         ("https://a.test/api", "leave out the path"),
         ("a.test:0", "port"),
+        ("tcp://a.test", "needs a port"),
         ("a.test:https", "port"),
         ("a*.test", "first label"),
         ("*.*.test", "first label"),
@@ -92,7 +95,7 @@ proptest! {
 
     #[test]
     fn a_grant_reads_back_as_it_prints(
-        text in "(https?://)?(\\*|(\\*\\.)?[a-zA-Zé0-9.]{1,6}|\\[::[0-9]\\])(:[0-9*]{1,3})?/?|.{0,12}"
+        text in "(https?://|tcp://)?(\\*|(\\*\\.)?[a-zA-Zé0-9.]{1,6}|\\[::[0-9]\\])(:[0-9*]{1,3})?/?|.{0,12}"
     ) {
         if let Ok(grant) = text.parse::<NetGrant>() {
             prop_assert_eq!(grant.to_string().parse(), Ok(grant));

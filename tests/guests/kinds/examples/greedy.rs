@@ -2,7 +2,7 @@
 
 wit_bindgen::generate!({ world: "greedy" });
 
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 
 struct Greedy;
 export!(Greedy);
@@ -31,13 +31,6 @@ impl exports::example::plain::greed::Guest for Greedy {
 
     fn connect(port: u16) -> Result<(), String> {
         TcpStream::connect(("127.0.0.1", port))
-            .map(drop)
-            .map_err(|error| error.to_string())
-    }
-
-    fn look_up() -> Result<(), String> {
-        ("localhost", 80)
-            .to_socket_addrs()
             .map(drop)
             .map_err(|error| error.to_string())
     }

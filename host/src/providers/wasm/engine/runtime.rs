@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::{Component, InstancePre, Linker};
 
-use crate::providers::wasm::imports::{config_store, files, host};
+use crate::providers::wasm::imports::{config_store, files, host, sockets};
 use crate::providers::wasm::instance::state::State;
 use crate::providers::wasm::kinds::Exports;
 
@@ -45,6 +45,7 @@ impl Runtime {
         linker.allow_shadowing(true);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         files::link(&mut linker)?;
+        sockets::link(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         config_store::link(&mut linker)?;
         host::link(&mut linker)?;

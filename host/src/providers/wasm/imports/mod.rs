@@ -4,3 +4,4 @@ pub mod config_store;
 pub mod files;
 pub mod host;
 pub mod net;
+pub mod sockets;

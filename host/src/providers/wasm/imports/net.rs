@@ -1,4 +1,4 @@
-//! Outgoing `wasi:http`, sent through `egress`.
+//! One instance's way to `egress`, and outgoing `wasi:http` on it.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use wasmtime_wasi_http::{
     Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
 
+use super::sockets::Sockets;
 use crate::egress::{self, Egress, HttpClient, Options};
 use crate::policy::{Denial, Incidents, Limit, Settings};
 use crate::providers::PluginContext;
@@ -19,7 +20,7 @@ const LARGEST_CHUNK: usize = 16 << 10;
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let (Net { ctx, hooks }, table) = (&mut self.net, &mut self.table);
+        let (Net { ctx, hooks, .. }, table) = (&mut self.net, &mut self.table);
         WasiHttpCtxView { ctx, hooks, table }
     }
 }
@@ -28,6 +29,7 @@ impl WasiHttpView for State {
 pub struct Net {
     ctx: WasiHttpCtx,
     hooks: Hooks,
+    pub(super) sockets: Sockets,
 }
 
 struct Hooks {
@@ -59,12 +61,41 @@ impl Net {
             requests: 0,
             client: None,
         };
-        Self { ctx, hooks }
+        let sockets = Sockets::default();
+        Self {
+            ctx,
+            hooks,
+            sockets,
+        }
     }
 
     /// Starts the call's counts afresh.
     pub fn begin_call(&mut self, traceparent: Option<String>) {
         (self.hooks.traceparent, self.hooks.requests) = (traceparent, 0);
+    }
+
+    /// Starts a connection, which counts as a request.
+    pub(super) fn start<T>(
+        &mut self,
+        start: impl FnOnce(&Arc<HttpClient>) -> Result<T, egress::Error>,
+    ) -> Result<T, egress::Error> {
+        self.hooks.start(start)
+    }
+}
+
+impl Hooks {
+    fn start<T>(
+        &mut self,
+        start: impl FnOnce(&Arc<HttpClient>) -> Result<T, egress::Error>,
+    ) -> Result<T, egress::Error> {
+        let (settings, revoked) = (&self.settings, &self.plugin.revoked);
+        if self.requests >= settings.limits.requests {
+            self.incidents.exceed(Limit::Requests);
+            return Err(egress::Error::TooManyRequests);
+        }
+        let new = || HttpClient::new(&self.egress, settings, &self.incidents, revoked);
+        let client = self.client.take().map_or_else(new, Ok)?;
+        start(self.client.insert(client)).inspect(|_| self.requests += 1)
     }
 }
 
@@ -77,11 +108,6 @@ impl WasiHttpHooks for Hooks {
         options: Option<RequestOptions>,
         _: Task<()>,
     ) -> Task<(http::Response<WasiBody>, Task<()>)> {
-        let (settings, revoked) = (&self.settings, &self.plugin.revoked);
-        if self.requests >= settings.limits.requests {
-            self.incidents.exceed(Limit::Requests);
-            return Box::new(async { Err(Error::HttpRequestDenied) });
-        }
         if let Some(traceparent) = self.traceparent.as_ref().and_then(|it| it.parse().ok()) {
             request.headers_mut().insert("traceparent", traceparent);
         }
@@ -92,10 +118,7 @@ impl WasiHttpHooks for Hooks {
             read_timeout: asked.between_bytes_timeout,
             endless_events: false,
         };
-        let new = || HttpClient::new(&self.egress, settings, &self.incidents, revoked);
-        let client = self.client.take().map_or_else(new, Ok);
-        let started = client.and_then(|it| self.client.insert(it).send(request, options));
-        self.requests += u32::from(started.is_ok());
+        let started = self.start(|client| client.send(request, options));
         Box::new(async {
             let response = started.map_err(error_code)?.await.map_err(error_code)?;
             let response = response.map(|body| body.map_err(error_code).boxed_unsync());

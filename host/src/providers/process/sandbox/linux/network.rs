@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use super::super::proxied;
 use super::dns::Names;
 use crate::egress::{Proxy, Via};
-use crate::policy::net::{self, NetGrant, Reach};
+use crate::policy::net::{Endpoint, NetGrant, Reach};
 
 pub const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 
@@ -84,13 +84,10 @@ fn host_of(address: SocketAddr, names: &Names, grants: &[NetGrant]) -> String {
         IpAddr::V4(ip) => names.name_of(ip).map_or_else(|| ip.to_string(), Into::into),
         IpAddr::V6(ip) => format!("[{ip}]"),
     };
-    let is_granted = |host: &str| {
-        let urls = ["http", "https"].map(|it| format!("{it}://{host}:{}", address.port()).parse());
-        (urls.iter().flatten()).any(|url| net::reach(grants, url) == Reach::Named)
-    };
+    let is_granted = |it: Endpoint| it.reach(grants).max(it.http_reach(grants)) == Reach::Named;
     // A client finds `localhost` without asking, so only the grants tell which it wrote.
     let is_localhost = ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST;
-    match is_localhost && is_granted("localhost") {
+    match is_localhost && Endpoint::new("localhost", address.port()).is_some_and(is_granted) {
         true => "localhost".into(),
         false => literal,
     }

@@ -1,5 +1,6 @@
 //! Opens a connection whose bytes are passed on unread.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
@@ -10,38 +11,74 @@ use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::task::AbortOnDropHandle;
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use url::Url;
 
-use super::Socket;
-use crate::egress::request::origin_of;
-use crate::egress::route::{self, CONNECT_TIMEOUT, Route};
-use crate::egress::{Egress, Error, HttpClient, error};
+use super::request::origin_of;
+use super::route::{self, CONNECT_TIMEOUT, Route};
+use super::{Egress, Error, HttpClient, error};
+use crate::policy::Denial;
+use crate::policy::net::{self, Endpoint, Reach};
 
 /// Finds a server that has vanished, whose connection would count against the limit for ever.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
+
+type Opened = Result<Box<dyn Socket>, Error>;
+
+impl HttpClient {
+    /// Checks the `tcp://` grants at once. The future looks the name up and connects.
+    pub fn connect_tcp(
+        self: &Arc<Self>,
+        to: &Endpoint,
+    ) -> Result<impl Future<Output = Opened> + Send + use<>, Error> {
+        let (this, origin) = (self.clone(), to.to_string());
+        let route = match (to.reach(&self.settings.grants.net), to.literal_address()) {
+            (Reach::Denied, _) => return Err(self.note(Error::Denied(Denial::Net(origin)))),
+            (Reach::PublicOnly, Some(ip)) if !net::is_public(ip) => {
+                return Err(self.note(Error::private(&origin)));
+            }
+            (Reach::PublicOnly, _) => Route::PublicOnly,
+            (Reach::Named, _) => Route::Direct,
+        };
+        Ok(async move { (connect_by(&this, route, &origin).await).map_err(|it| this.note(it)) })
+    }
+
+    /// Runs `work` where no guest can hold it up, until a revoke or until the handle is dropped.
+    pub fn spawn(
+        &self,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<AbortOnDropHandle<Option<()>>, Error> {
+        let runtime = self.egress.runtime.handle().map_err(Error::internal)?;
+        let work = self.revoked.clone().run_until_cancelled_owned(work);
+        Ok(AbortOnDropHandle::new(runtime.spawn(work)))
+    }
+}
+
 /// `origin` is one that a grant covers.
-pub async fn connect(
-    client: &HttpClient,
-    origin: &Url,
-    public_only: bool,
-) -> Result<Box<dyn Socket>, Error> {
+pub async fn connect(client: &HttpClient, origin: &Url, public_only: bool) -> Opened {
     let route = client.egress.route(origin, public_only)?;
-    let uri = origin.as_str().parse().map_err(|_| Error::InvalidUrl)?;
+    connect_by(client, route, &origin_of(origin)).await
+}
+
+async fn connect_by(client: &HttpClient, route: Route, origin: &str) -> Opened {
+    let uri = origin.parse().map_err(|_| Error::InvalidUrl)?;
     let opened = tokio::time::timeout(CONNECT_TIMEOUT, open(&client.egress, route, uri)).await;
     let error = match opened {
         Ok(Ok(socket)) => return Ok(socket),
         Ok(Err(error)) => error,
         Err(_) => Error::ConnectTimeout.into(),
     };
-    let origin = origin_of(origin);
     let cause = error
         .source()
         .map_or(error.to_string(), |_| error::cause(&*error));
-    client.log_failure("a connection to", &origin, &cause);
+    client.log_failure("a connection to", origin, &cause);
     Err(match Error::find_in(&*error) {
-        Some(Error::NotPublic) => Error::private(&origin),
+        Some(Error::NotPublic) => Error::private(origin),
         known => known.unwrap_or(Error::Unreachable),
     })
 }
