@@ -8,7 +8,7 @@ from harness import MODERN, RpcError, text, wait_for
 
 ASKS = {"elicitation": {"form": {}}}
 YES = {"action": "accept", "content": {"approve": True}}
-BUNDLED = ["calc", "fetch", "files", "git", "jira", "sqlite", "sysinfo", "time"]
+BUNDLED = ["calc", "fetch", "files", "git", "jira", "postgres", "sqlite", "sysinfo", "time"]
 
 
 @pytest.fixture(scope="module")

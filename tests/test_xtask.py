@@ -22,7 +22,7 @@ def test_it_serves_every_bundled_plugin(home):
 def test_it_starts_without_the_c_compiler(home, tmp_path):
     (tmp_path / "ziglang.py").write_text("raise SystemExit('no compiler here')")
     client = serve(home, PYTHONPATH=tmp_path)
-    client.process.wait_for_stderr("cannot build sqlite")
+    client.process.wait_for_stderr("cannot build postgres, sqlite")
     client.wait_for_tool("calc_evaluate")
 
 

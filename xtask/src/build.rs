@@ -9,7 +9,7 @@ use crate::{workspace, zig};
 pub const WASM: &str = "wasm32-wasip2";
 
 /// The plugins that are partly C. They are built apart, so that the others need no C compiler.
-pub const NEEDS_C: [&str; 1] = ["sqlite"];
+pub const NEEDS_C: [&str; 2] = ["postgres", "sqlite"];
 
 pub fn product() -> Result {
     host()?;

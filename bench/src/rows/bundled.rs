@@ -108,6 +108,7 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
     file_trees(&mut table)?;
     date_arithmetic(&mut table)?;
     git::measure(&mut table)?;
+    super::postgres::measure(&mut table)?;
     let web = web()?;
     table.measure(
         "fetch",

@@ -10,6 +10,7 @@ mod growth;
 mod inputs;
 mod languages;
 mod loading;
+mod postgres;
 mod pressure;
 mod protocol;
 mod registry;
