@@ -109,6 +109,7 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
     date_arithmetic(&mut table)?;
     git::measure(&mut table)?;
     super::postgres::measure(&mut table)?;
+    super::documents::measure(&mut table)?;
     let web = web()?;
     table.measure(
         "fetch",

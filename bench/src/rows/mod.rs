@@ -3,6 +3,7 @@
 mod bundled;
 mod commands;
 mod compared;
+mod documents;
 mod files;
 mod gateways;
 mod git;

@@ -1,13 +1,11 @@
 //! Telling what a document is, and handing it to its converter.
 
-use std::io::Cursor;
-
 use encoding_rs::{Encoding, UTF_8};
-use toolcrib_sdk::{Error, Result, bail, data};
-use zip::ZipArchive;
+use toolcrib_sdk::{Result, bail, data};
 
+use crate::archive::{self, Limits};
 use crate::source::Source;
-use crate::{docx, html, pdf, table, xlsx};
+use crate::{feed, html, mail, notebook, office, pdf, table};
 
 #[data]
 #[derive(Clone, Copy, PartialEq)]
@@ -35,57 +33,102 @@ impl From<String> for Text {
     }
 }
 
+/// Servers mislabel these often, and their first bytes leave no doubt.
+enum Binary {
+    Pdf,
+    Zip,
+    /// The container of old Office files and of Outlook's messages.
+    Compound,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Html,
     Csv,
     Json,
+    Notebook,
+    Feed,
+    Mail,
+    Rtf,
     Plain,
 }
 
-/// A converter may stop once it has more than `enough` characters.
-pub fn convert(
-    source: &Source,
-    format: Format,
-    label: Option<&str>,
-    enough: usize,
-) -> Result<Text> {
-    // Servers mislabel these often, and their first bytes leave no doubt.
-    match source.bytes.trim_ascii_start() {
-        [b'%', b'P', b'D', b'F', b'-', ..] => return pdf::markdown(&source.bytes, enough),
-        [b'P', b'K', 3, 4, ..] => return office(&source.bytes).map(Text::from),
-        [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-            bail!(
-                "this Office file has a password or is in the old .doc or .xls format: save it as .docx or .xlsx, without a password"
-            )
-        }
-        _ if source.media_type == "application/pdf"
-            || (source.media_type.is_empty() && source.extension == "pdf") =>
-        {
-            return pdf::markdown(&source.bytes, enough);
-        }
-        _ => {}
-    }
-    let Text { text, notes, .. } = decode(source, label)?;
-    let mut converted = match (kind(source, &text), format) {
-        (Kind::Html, Format::Markdown) => html::markdown(&text, source.base.as_ref(), enough)?,
-        (Kind::Html, Format::Text) => html::article(&text)?,
-        (Kind::Csv, Format::Markdown) => table::from_csv(&text, enough)?,
-        (Kind::Json, Format::Markdown) => fenced_json(&text).into(),
-        _ => text.into(),
-    };
-    converted.notes.extend(notes);
-    Ok(converted)
+/// One conversion of a document, with the files inside it.
+pub struct Converter<'a> {
+    pub format: Format,
+    pub encoding: Option<&'a str>,
+    pub limits: Limits,
 }
 
-fn office(bytes: &[u8]) -> Result<String> {
-    let archive = ZipArchive::new(Cursor::new(bytes))
-        .map_err(|error| Error::from(error).context("the file is damaged"))?;
-    if archive.index_for_name("xl/workbook.xml").is_some() {
-        xlsx::markdown(bytes).map_err(|error| error.context("cannot read the workbook"))
-    } else {
-        docx::markdown(archive)
+impl Converter<'_> {
+    /// May stop once it has more than `enough` characters. Those do not depend on `enough`.
+    pub fn convert(&mut self, source: &Source, enough: usize) -> Result<Text> {
+        let bytes = &source.bytes[..];
+        match binary(source) {
+            Some(Binary::Pdf) => return pdf::markdown(bytes, enough),
+            Some(Binary::Zip) => {
+                let zip = self.limits.open(bytes)?;
+                return match anydoc::Format::from_bytes(bytes) {
+                    Some(format) => office::package(zip, bytes, format),
+                    None => archive::markdown(zip, self, enough),
+                };
+            }
+            Some(Binary::Compound) => {
+                return match anydoc::Format::from_bytes(bytes) {
+                    Some(format) => office::markdown(bytes, format),
+                    None if mail::msg::is_message(bytes) => {
+                        mail::msg::markdown(bytes, self, enough)
+                    }
+                    None => bail!(
+                        "this Office file has a password, is damaged or is of an unknown kind"
+                    ),
+                };
+            }
+            None => {}
+        }
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(8192)]);
+        // These two name their encodings inside.
+        match kind(source, &start) {
+            _ if self.format == Format::Raw => {}
+            Kind::Mail => return mail::eml(bytes, self, enough),
+            Kind::Rtf => return office::markdown(bytes, anydoc::Format::Rtf),
+            _ => {}
+        }
+        let Text { text, notes, .. } = decode(source, &start, self.encoding)?;
+        let base = source.base.as_ref();
+        let mut converted = match (kind(source, &text), self.format) {
+            (_, Format::Raw) => text.into(),
+            (Kind::Html, Format::Markdown) => html::markdown(&text, base, enough)?,
+            (Kind::Html, Format::Text) => html::article(&text)?,
+            (Kind::Csv, Format::Markdown) => table::from_csv(&text, enough)?,
+            // As it was sent: parsing would round long numbers and drop repeated keys.
+            (Kind::Json, Format::Markdown) => fenced("json", text.trim()).into(),
+            (Kind::Notebook, _) => notebook::markdown(&text)?.into(),
+            (Kind::Feed, _) => feed::markdown(&text, base, enough)?,
+            _ => text.into(),
+        };
+        converted.notes.extend(notes);
+        Ok(converted)
     }
+}
+
+fn binary(source: &Source) -> Option<Binary> {
+    match source.bytes.trim_ascii_start() {
+        [b'%', b'P', b'D', b'F', b'-', ..] => Some(Binary::Pdf),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Binary::Zip),
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => Some(Binary::Compound),
+        _ => (source.media_type == "application/pdf"
+            || (source.media_type.is_empty() && source.extension == "pdf"))
+            .then_some(Binary::Pdf),
+    }
+}
+
+/// Such as a picture or a program.
+pub fn is_other_binary(source: &Source) -> bool {
+    binary(source).is_none()
+        && source.charset.is_none()
+        && Encoding::for_bom(&source.bytes).is_none()
+        && source.bytes.iter().take(8192).any(|byte| *byte == 0)
 }
 
 fn kind(source: &Source, text: &str) -> Kind {
@@ -97,6 +140,10 @@ fn kind(source: &Source, text: &str) -> Kind {
         .collect();
     match (source.media_type.as_str(), source.extension.as_str()) {
         ("text/html" | "application/xhtml+xml", _) => Kind::Html,
+        _ if start.starts_with("{\\rtf") => Kind::Rtf,
+        _ if feed::is_feed(text) => Kind::Feed,
+        ("message/rfc822", _) | (_, "eml") => Kind::Mail,
+        ("application/x-ipynb+json", _) | (_, "ipynb") => Kind::Notebook,
         ("text/csv" | "application/csv" | "text/tab-separated-values", _) | (_, "csv" | "tsv") => {
             Kind::Csv
         }
@@ -115,13 +162,15 @@ fn kind(source: &Source, text: &str) -> Kind {
 }
 
 /// A byte-order mark decides, then the caller, the server, the page itself, and last UTF-8.
-fn decode(source: &Source, label: Option<&str>) -> Result<Text> {
+fn decode(source: &Source, start: &str, label: Option<&str>) -> Result<Text> {
     let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-    let start = String::from_utf8_lossy(&source.bytes[..source.bytes.len().min(8192)]);
     let declared = match label {
         Some(label) => Some(named(label).ok_or_else(|| format!("unknown encoding `{label}`"))?),
-        None => (source.charset.as_deref().and_then(named))
-            .or_else(|| (kind(source, &start) == Kind::Html).then(|| html::charset(&start))?),
+        None => (source.charset.as_deref().and_then(named)).or_else(|| match kind(source, start) {
+            Kind::Html => html::charset(start),
+            Kind::Feed => feed::charset(start),
+            _ => None,
+        }),
     };
     let (text, used, is_damaged) = declared.unwrap_or(UTF_8).decode(&source.bytes);
     if declared.is_none() && (is_damaged || text.contains('\0')) {
@@ -136,7 +185,7 @@ fn decode(source: &Source, label: Option<&str>) -> Result<Text> {
             "has NUL bytes".into()
         };
         bail!(
-            "cannot convert {what}: it is not PDF, DOCX or XLSX, and {flaw}. If it is text, give its \
+            "cannot convert {what}: it is in no known document format, and {flaw}. If it is text, give its \
              `encoding`, such as windows-1252, shift_jis, utf-16le or utf-8."
         );
     }
@@ -153,12 +202,17 @@ fn decode(source: &Source, label: Option<&str>) -> Result<Text> {
     })
 }
 
-/// As it was sent: parsing would round long numbers and drop repeated keys.
-fn fenced_json(json: &str) -> String {
-    let longest = json.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+/// A code block that the code cannot end.
+pub fn fenced(language: &str, code: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!(
-        "{fence}json\n{}\n{fence}",
-        json.trim().replace("\r\n", "\n")
+        "{fence}{language}\n{}\n{fence}",
+        code.trim_end().replace("\r\n", "\n")
     )
+}
+
+/// Keeps a name or title inside its heading.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

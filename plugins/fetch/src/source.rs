@@ -1,7 +1,7 @@
 //! Getting a document's bytes, and what is said about them.
 
 use std::fs::File;
-use std::io::Read;
+use std::time::SystemTime;
 
 use data_url::DataUrl;
 use data_url::mime::Mime;
@@ -10,7 +10,20 @@ use toolcrib_sdk::http::{self, Url};
 use toolcrib_sdk::{Error, Result, bail};
 
 /// Its parsed form takes a few times this, which must fit in the default memory limit.
-pub const MAX_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
+
+/// Where a document is.
+#[derive(PartialEq)]
+pub enum Address {
+    Web(String),
+    Data(String),
+    /// Another size or time makes it another document.
+    File {
+        path: String,
+        size: u64,
+        modified: Option<SystemTime>,
+    },
+}
 
 #[derive(Default)]
 pub struct Source {
@@ -25,7 +38,7 @@ pub struct Source {
     pub moved_to: Option<Url>,
 }
 
-impl Source {
+impl Address {
     pub fn any(uri: &str) -> Result<Self> {
         let uri = uri.trim();
         let scheme = uri
@@ -33,8 +46,8 @@ impl Source {
             .map(|(scheme, _)| scheme.to_ascii_lowercase());
         match scheme.as_deref() {
             _ if uri.starts_with(['/', '~']) => Self::file(uri),
-            Some("http" | "https") => Self::web(uri),
-            Some("data") => Self::data(uri),
+            Some("http" | "https") => Ok(Self::web(uri)),
+            Some("data") => Ok(Self::Data(uri.into())),
             Some("file") => {
                 let url = Url::parse(uri)?;
                 if let Some(host) = url.host_str() {
@@ -46,13 +59,56 @@ impl Source {
         }
     }
 
-    pub fn web(url: &str) -> Result<Self> {
+    pub fn web(url: &str) -> Self {
         // The path or query may hold another URL.
         let has_scheme = url
             .split_once("://")
             .is_some_and(|(start, _)| !start.contains(['/', '?', '#']));
         let scheme = if has_scheme { "" } else { "https://" };
-        let request = http::get(&format!("{scheme}{}", url.trim()))?
+        Self::Web(format!("{scheme}{}", url.trim()))
+    }
+
+    /// Opens the file, so that a later page fails as the first would.
+    fn file(path: &str) -> Result<Self> {
+        let path = toolcrib_sdk::expand_home(path);
+        let found = File::open(&path).and_then(|file| file.metadata());
+        let found = found.map_err(|error| unreadable(&path, error))?;
+        if found.is_dir() {
+            bail!("{path} is a directory");
+        }
+        if found.len() > MAX_BYTES as u64 {
+            bail!("{path} is larger than {MAX_BYTES} bytes");
+        }
+        Ok(Self::File {
+            path,
+            size: found.len(),
+            modified: found.modified().ok(),
+        })
+    }
+
+    pub fn read(&self) -> Result<Source> {
+        match self {
+            Self::Web(url) => Source::web(url),
+            Self::Data(uri) => Source::data(uri),
+            Self::File { path, .. } => match std::fs::read(path) {
+                Ok(bytes) => Ok(Source::named(path, bytes)),
+                Err(error) => Err(unreadable(path, error)),
+            },
+        }
+    }
+}
+
+impl Source {
+    pub fn named(name: &str, bytes: Vec<u8>) -> Self {
+        Self {
+            bytes,
+            extension: extension(name),
+            ..Self::default()
+        }
+    }
+
+    fn web(url: &str) -> Result<Self> {
+        let request = http::get(url)?
             .header("accept", "text/html, text/markdown, */*;q=0.8")
             .max_bytes(MAX_BYTES);
         let asked = request.url.clone();
@@ -79,26 +135,6 @@ impl Source {
         Ok(Self::typed(bytes, is_typed.then(|| url.mime_type())))
     }
 
-    fn file(path: &str) -> Result<Self> {
-        let path = toolcrib_sdk::expand_home(path);
-        let unreadable = |error| Error::new(format!("cannot read {path}: {error}"));
-        let mut file = File::open(&path).map_err(unreadable)?;
-        let found = file.metadata().map_err(unreadable)?;
-        if found.is_dir() {
-            bail!("{path} is a directory");
-        }
-        if found.len() > MAX_BYTES as u64 {
-            bail!("{path} is larger than {MAX_BYTES} bytes");
-        }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(unreadable)?;
-        Ok(Self {
-            bytes,
-            extension: extension(&path),
-            ..Self::default()
-        })
-    }
-
     fn typed(bytes: Vec<u8>, mime: Option<&Mime>) -> Self {
         Self {
             bytes,
@@ -111,6 +147,10 @@ impl Source {
             ..Self::default()
         }
     }
+}
+
+fn unreadable(path: &str, error: std::io::Error) -> Error {
+    Error::new(format!("cannot read {path}: {error}"))
 }
 
 fn extension(path: &str) -> String {

@@ -3,7 +3,7 @@
 use dom_query::{Document, NodeRef};
 
 use super::MAX_DEPTH;
-use crate::formula::{fraction, root, scripts};
+use super::formula::{fraction, root, scripts};
 
 pub fn flatten(document: &Document) {
     // KaTeX draws each formula a second time, in spans whose order is not that of reading.

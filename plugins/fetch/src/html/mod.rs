@@ -1,5 +1,6 @@
 //! HTML as Markdown or as readable text.
 
+mod formula;
 mod mathml;
 mod pieces;
 mod tables;
