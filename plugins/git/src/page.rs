@@ -5,7 +5,7 @@ use std::fmt;
 use toolcrib_sdk::serde::Serialize;
 use toolcrib_sdk::{Error, Result, serde_json};
 
-/// As JSON. Codex cuts the middle out of a result of over 48,000 bytes.
+/// As JSON. Codex cuts the middle out of a result of over 40,000 bytes.
 const PAGE_BYTES: usize = 32_000;
 /// With escapes, the most still fits the default output limit.
 const ALLOWED_BYTES: (usize, usize) = (1000, 4 << 20);
