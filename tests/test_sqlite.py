@@ -119,16 +119,6 @@ def test_nothing_writes_to_a_users_database_even_under_a_write_grant(home, clien
     assert path.read_bytes() == before and list(home.user.iterdir()) == [path]
 
 
-def test_a_pending_log_is_refused_and_never_gives_stale_rows(home, client, path, database):
-    link = home.user / "link.db"
-    link.symlink_to(path)
-    database.executescript("PRAGMA journal_mode = WAL; INSERT INTO t VALUES (2)")
-    for name in [path, link]:
-        assert "write-ahead log" in refusal(client, name)
-    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    assert rows(client, "~/link.db") == [[1], [2]]
-
-
 def test_a_write_under_way_is_refused_but_a_retired_journal_is_not(client, path, database):
     database.executescript(
         "PRAGMA journal_mode = PERSIST; PRAGMA cache_size = 1; BEGIN; UPDATE t SET a = 2;"
@@ -148,20 +138,27 @@ def test_a_database_granted_without_its_folder_is_refused(home, path, database):
     assert rows(home.serve(), path) == [[1]]
 
 
-def test_a_database_that_changes_during_a_query_is_read_again(client, path, database):
+def test_a_commit_between_two_reads_of_one_query_does_not_tear_it(client, path, database):
+    database.execute("CREATE TABLE later AS SELECT 1 AS a")
     assert rows(client, path) == [[1]]
-    slow = f"{COUNT_TO.format('2000000 + (SELECT a FROM t)')} SELECT max(i) - 2000000 FROM n"
+    slow = COUNT_TO.format("1000000 + (SELECT a FROM t)")
+    sql = f"{slow} SELECT (SELECT max(i) - 1000000 FROM n), (SELECT a FROM later)"
 
     def sees(value):
         busy = client.process.cpu_seconds() + 0.05
-        call = client.start_call("sqlite_query", {"database": str(path), "sql": slow})
+        call = client.start_call("sqlite_query", {"database": str(path), "sql": sql})
         wait_for(lambda: call.done() or client.process.cpu_seconds() > busy, "the query to run")
-        database.execute("UPDATE t SET a = ?", [value])
-        return call.result()["structuredContent"]["rows"] == [[value]]
+        with client.process.paused():
+            database.executescript(
+                f"BEGIN; UPDATE t SET a = {value}; UPDATE later SET a = {value}; COMMIT"
+            )
+        [[first, second]] = call.result()["structuredContent"]["rows"]
+        assert first == second
+        return first == value
 
     # On a loaded machine the query may end before the update is made.
     values = itertools.count(2)
-    wait_for(lambda: sees(next(values)), "a query to see an update that was made while it ran")
+    wait_for(lambda: sees(next(values)), "a query to run again after an update")
 
 
 def test_a_file_that_is_no_database_says_so(home, client):

@@ -135,13 +135,13 @@ def test_returned_rows_that_are_cut_say_so(shop):
     assert "only the first rows" in done["note"]
 
 
-def test_a_page_is_32_kb_unless_the_caller_asks_for_more(shop):
+def test_a_page_is_15_kb_unless_the_caller_asks_for_more(shop):
     shop.execute("".join(f'CREATE TABLE t{n:03}("{"c" * 200}");' for n in range(300)))
     listed = shop.client.ok("sqlite_list_tables", database=shop.database)
-    assert len(listed) < 33_000 and "of 302" in json.loads(listed)["note"]
+    assert len(listed) < 16_000 and "of 302" in json.loads(listed)["note"]
     arguments = {"database": shop.database, "sql": "SELECT sql, sql FROM sqlite_schema"}
     page = shop.client.ok("sqlite_query", **arguments)
-    assert 31_000 < len(page) < 33_000
+    assert 14_000 < len(page) < 16_000
     assert json.loads(page)["next_offset"] == len(json.loads(page)["rows"])
     whole = json.loads(shop.client.ok("sqlite_query", **arguments, limit=302, max_bytes=200_000))
     assert len(whole["rows"]) == 302 and "next_offset" not in whole

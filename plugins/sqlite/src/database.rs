@@ -1,5 +1,6 @@
 //! Which database a name means, and how it is opened.
 
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,8 +8,9 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags};
 use toolcrib_sdk::{Error, Result, bail};
 
+use crate::files::{JOURNAL, LOG, Stamp, beside, is_pending};
 use crate::pragma::Effect;
-use crate::snapshot;
+use crate::{csv_file, live};
 
 pub const EXAMPLE: &str = "bookshop";
 pub const OWN_FOLDER: &str = "/data";
@@ -62,33 +64,60 @@ impl Database {
     }
 
     /// Runs `read` on a connection that cannot write, again if the file changed meanwhile.
-    pub fn read<T>(&self, read: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-        let read_from = |mut connection: Connection| {
+    /// It also gets a note on how a CSV file was read.
+    pub fn read<T>(
+        &self,
+        csv: csv_file::Options,
+        read: impl Fn(&Connection, Option<String>) -> Result<T>,
+    ) -> Result<T> {
+        let read_from = |mut connection: Connection, note| {
             connection.pragma_update(None, "query_only", true)?;
             connection.authorizer(Some(no_settings))?;
-            read(&connection)
+            read(&connection, note)
         };
-        // Immutable means no locks and no look at a journal; the callers answer for that.
-        let read_file =
-            |path: &Path| read_from(open(path, "immutable=1", OpenFlags::SQLITE_OPEN_READ_ONLY)?);
         match self {
             Self::Example => {
                 let connection = open_with(":memory:", OpenFlags::default())?;
                 connection.execute_batch(include_str!("bookshop.sql"))?;
-                read_from(connection)
+                read_from(connection, None)
             }
-            Self::Own(path) => read_file(&snapshot::recovered(path)?),
-            Self::Shared(path) => snapshot::read_steady(path, read_file),
+            Self::Own(path) | Self::Shared(path) if csv_file::is_csv(path) => {
+                let connection = open_with(":memory:", OpenFlags::default())?;
+                let note = csv_file::load(&connection, path, csv)
+                    .map_err(|error| error.context(format!("cannot read {}", path.display())))?;
+                read_from(connection, note)
+            }
+            Self::Own(path) => {
+                // Immutable means no locks and no look at a journal; `recovered` answers for that.
+                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+                read_from(open(&recovered(path)?, "immutable=1", flags)?, None)
+            }
+            Self::Shared(path) => live::read(path, |connection| read_from(connection, None)),
         }
+    }
+
+    /// The same, for what needs no rows.
+    pub fn read_schema<T>(
+        &self,
+        read: impl Fn(&Connection, Option<String>) -> Result<T>,
+    ) -> Result<T> {
+        let csv = csv_file::Options {
+            has_header: true,
+            with_rows: false,
+        };
+        self.read(csv, read)
     }
 
     pub fn open_to_write(&self) -> Result<Connection> {
         match self {
             Self::Own(path) => {
-                std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+                fs::create_dir_all(path.parent().unwrap_or(path))?;
                 open_alone(path)
             }
             Self::Example => bail!("the example cannot be changed; use a database under /data"),
+            Self::Shared(path) if csv_file::is_csv(path) => {
+                bail!("a CSV file can only be queried; execute changes databases under /data")
+            }
             Self::Shared(path) => bail!(
                 "{} cannot be changed: only databases under /data can. A plugin cannot take \
                  SQLite's file locks, so writing could corrupt a database that another program \
@@ -99,13 +128,28 @@ impl Database {
     }
 }
 
+/// One of the plugin's own databases or, if a call was stopped while it wrote, a repaired copy:
+/// a read-only call cannot repair it in place.
+fn recovered(path: &Path) -> Result<PathBuf> {
+    for suffix in [LOG, JOURNAL] {
+        if is_pending(path, suffix)? {
+            let copy = PathBuf::from("/tmp/recovered.db");
+            fs::copy(path, &copy)?;
+            fs::copy(beside(path, suffix), beside(&copy, suffix))?;
+            open_alone(&copy)?.execute_batch("SELECT 1 FROM sqlite_schema LIMIT 0")?;
+            return Ok(copy);
+        }
+    }
+    Stamp::of(path).map(|_| path.into())
+}
+
 /// Opens to write a file that nothing else is using. A write-ahead log then needs no shared memory.
-pub fn open_alone(path: &Path) -> Result<Connection> {
+fn open_alone(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
     open(path, "vfs=unix-none", flags)
 }
 
-fn open(path: &Path, options: &str, flags: OpenFlags) -> Result<Connection> {
+pub fn open(path: &Path, options: &str, flags: OpenFlags) -> Result<Connection> {
     let name = path.to_string_lossy();
     let uri = format!("file:///{}?{options}", Database::uri_path(&name));
     open_with(&uri, flags | OpenFlags::SQLITE_OPEN_URI).map_err(|error| error.context(name))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use toolcrib_sdk::data;
 
 use crate::database::{EXAMPLE, OWN_FOLDER};
-use crate::snapshot::is_database;
+use crate::files::is_database;
 
 const EXTENSIONS: [&str; 5] = ["db", "db3", "s3db", "sqlite", "sqlite3"];
 const MOST_ENTRIES: usize = 10_000;

@@ -79,7 +79,7 @@ fn columns(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Column>
     })
 }
 
-pub fn tables(connection: &Connection) -> Result<Tables> {
+pub fn tables(connection: &Connection, note: Option<String>) -> Result<Tables> {
     let sql = "SELECT name, type FROM sqlite_schema
                WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
     let names: Vec<(String, String)> = all(connection, sql, [], |row| row.try_into())?;
@@ -101,12 +101,13 @@ pub fn tables(connection: &Connection) -> Result<Tables> {
         is_first || size <= PAGE_BYTES
     };
     let tables: Vec<_> = names.into_iter().map(table).take_while(fits).collect();
-    let note = (tables.len() < count).then(|| {
+    let cut = (tables.len() < count).then(|| {
         let shown = tables.len();
         format!(
             "These are the first {shown} of {count}, by name. Query sqlite_schema for the rest."
         )
     });
+    let note = cut.or(note);
     Ok(Tables { tables, note })
 }
 

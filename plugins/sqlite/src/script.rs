@@ -10,7 +10,7 @@ use toolcrib_sdk::{Result, Value, bail, data};
 
 use crate::database::one_file_only;
 use crate::pragma::{self, Effect};
-use crate::statements::{Bounds, PAGE_BYTES, Rows, Values, explain, page, whole};
+use crate::statements::{Bounds, PAGE_BYTES, Rows, Values, explain, page, quoted, whole};
 
 const RETURNED: Bounds = Bounds {
     limit: 100,
@@ -326,10 +326,6 @@ impl<'a> Script<'a> {
         }
         Ok(self.returned)
     }
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 fn has_rows(connection: &Connection, table: &str, condition: &str) -> Result<bool> {

@@ -8,8 +8,9 @@ use rusqlite::{Batch, Connection, ErrorCode, Statement};
 use toolcrib_sdk::serde_json::Map;
 use toolcrib_sdk::{Error, Result, Value, bail, data, json};
 
-/// As JSON. Codex cuts the middle out of a result of over 48,000 bytes.
-pub const PAGE_BYTES: usize = 32_000;
+/// As JSON. A result holds it twice, as text and as structured content, and Codex cuts the middle
+/// out of one of over 40,000 bytes.
+pub const PAGE_BYTES: usize = 15_000;
 const LONGEST_TEXT: usize = 10_000;
 const LONGEST_BLOB: usize = 256;
 /// JavaScript clients would round a larger number.
@@ -35,6 +36,9 @@ pub struct Rows {
     // Present when there are more rows: pass it as `offset` to get them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_offset: Option<u64>,
+    // How a CSV file was read, where that could change the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// Which rows make a page.
@@ -145,6 +149,10 @@ pub fn page(statement: &mut Statement<'_>, bounds: Bounds, to_the_end: bool) -> 
         }
     }
     Ok(page)
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// The SQL, if SQLite would read all of it.
