@@ -110,6 +110,7 @@ pub fn plugins(lab: &Lab, report: &mut Report) -> Result<()> {
     git::measure(&mut table)?;
     super::postgres::measure(&mut table)?;
     super::documents::measure(&mut table)?;
+    super::sqlite::measure(&mut table)?;
     let web = web()?;
     table.measure(
         "fetch",

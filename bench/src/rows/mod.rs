@@ -15,6 +15,7 @@ mod postgres;
 mod pressure;
 mod protocol;
 mod registry;
+mod sqlite;
 
 use anyhow::Result;
 
