@@ -10,7 +10,7 @@ mod json;
 #[allow(dead_code, unused_imports)]
 #[path = "../../host/src/policy/mod.rs"]
 mod policy;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../host/src/schema/mod.rs"]
 mod schema;
 
