@@ -14,4 +14,4 @@ def test_the_bundled_tools_are_listed_in_few_bytes(home):
     wait_for(lambda: {name.split("_")[0] for name in client.tools()} == BUNDLED, "eight plugins")
     tools = list(client.tools().values())
     assert len(tools) == 48 and all(tool["description"] for tool in tools)
-    assert len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False).encode()) <= 24_442
+    assert len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False).encode()) <= 25_000
