@@ -65,6 +65,8 @@ class HangingFilesystem(contextlib.ExitStack):
         self._closing = threading.Event()
         self.callback(in_background(self._serve).join)
         self.callback(self._closing.set)
+        # Until INIT is answered, the kernel makes the lookups in a folder take turns.
+        os.stat(path)
 
     def operations_held(self):
         return [operation_of(request) for request in self.held]
