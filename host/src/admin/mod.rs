@@ -41,6 +41,7 @@ use crate::home::Home;
 use crate::model::Description;
 use crate::policy::{Config, names};
 use crate::providers::Environment;
+use crate::providers::wasm::compile::Stage;
 
 pub struct Admin {
     pub home: Home,
@@ -57,11 +58,11 @@ enum Load {
 
 impl Admin {
     fn load_file(&self, config: &Config, file: &Path, load: Load) -> Result<Arc<Description>> {
-        let (home, environment) = (&self.home, &self.environment);
-        match load {
-            Load::Describe => block_on(catalog::describe(home, environment, config, file)),
-            Load::Compile => block_on(catalog::inspect(home, environment, config, file)),
-        }
+        let stage = match load {
+            Load::Describe => Stage::Description,
+            Load::Compile => Stage::Code,
+        };
+        catalog::describe_file(&self.home, &self.environment, config, file, stage)
     }
 
     fn load_all(&self, load: Load) -> Result<Arc<Snapshot>> {

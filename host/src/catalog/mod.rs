@@ -109,46 +109,16 @@ impl Published {
     }
 }
 
-/// Compiles `file` into the cache, unless it is there, and describes it. It gets no grants.
-pub async fn inspect(
+/// Describes a file that need not be in the plugins folder. It gets no grants. This blocks.
+pub fn describe_file(
     home: &Home,
     environment: &Environment,
-    config: &Config,
-    file: &Path,
-) -> anyhow::Result<Arc<Description>> {
-    describe_file(
-        Host::new(home.clone(), environment.clone(), config, || {}),
-        config,
-        file,
-        Stage::Code,
-    )
-    .await
-}
-
-/// Like `inspect`, but quick, since it leaves compiling for later.
-pub async fn describe(
-    home: &Home,
-    environment: &Environment,
-    config: &Config,
-    file: &Path,
-) -> anyhow::Result<Arc<Description>> {
-    describe_file(
-        Host::new(home.clone(), environment.clone(), config, || {}),
-        config,
-        file,
-        Stage::Description,
-    )
-    .await
-}
-
-async fn describe_file(
-    host: Arc<Host>,
     config: &Config,
     file: &Path,
     stage: Stage,
 ) -> anyhow::Result<Arc<Description>> {
-    let (config, file) = (config.server.clone(), file.to_owned());
-    tokio::task::spawn_blocking(move || wasm::describe_file(&host, &config, &file, stage)).await?
+    let host = Host::new(home.clone(), environment.clone(), config, || {});
+    wasm::describe_file(&host, &config.server, file, stage)
 }
 
 impl Catalog {
