@@ -13,6 +13,16 @@ from harness.process import environment
 # Each would lead `connect` and `doctor` to a real client's file.
 CLIENT_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME")
 
+# Each client's config file, and the key that holds its servers.
+CLIENTS = {
+    "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
+    "claude-code": (".claude.json", "mcpServers"),
+    "cursor": (".cursor/mcp.json", "mcpServers"),
+    "vscode": (".copilot/mcp-config.json", "mcpServers"),
+    "codex": (".codex/config.toml", "mcp_servers"),
+    "gemini": (".gemini/settings.json", "mcpServers"),
+}
+
 
 def digest(content):
     return hashlib.sha256(content).hexdigest()

@@ -6,16 +6,7 @@ import tomllib
 import pytest
 
 from harness import StdioClient
-from operator_helpers import CLIENT_VARIABLES, fails, finish, on_terminal
-
-CLIENTS = {
-    "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
-    "claude-code": (".claude.json", "mcpServers"),
-    "cursor": (".cursor/mcp.json", "mcpServers"),
-    "vscode": (".copilot/mcp-config.json", "mcpServers"),
-    "codex": (".codex/config.toml", "mcp_servers"),
-    "gemini": (".gemini/settings.json", "mcpServers"),
-}
+from operator_helpers import CLIENT_VARIABLES, CLIENTS, fails, finish, on_terminal
 
 
 @pytest.fixture

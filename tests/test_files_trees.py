@@ -7,25 +7,13 @@ import subprocess
 
 import pytest
 
+import test_files_plugin
 from test_files_plugin import is_whole_in_codex, plant, serve
 
 TREE = {"a.txt": "a", "b/c.bin": bytes(range(256)) * 1000, "b/d/é.txt": "", "b e/f": "f"}
 
 
-@pytest.fixture(scope="module")
-def client(make_module_home):
-    home = make_module_home()
-    (home.user / "work").mkdir()
-    client = serve(home, write=["~/work"])
-    client.work = home.user / "work"
-    return client
-
-
-@pytest.fixture
-def folder(client, tmp_path):
-    path = client.work / tmp_path.name
-    path.mkdir()
-    return path
+client, folder = test_files_plugin.client, test_files_plugin.folder
 
 
 def contents(root):

@@ -10,17 +10,9 @@ import tomli_w
 from registries import SERVERS, Registries, shown
 
 from harness import StdioClient
-from operator_helpers import CLIENT_VARIABLES, fails, finish, on_terminal, table
+from operator_helpers import CLIENT_VARIABLES, CLIENTS, fails, finish, on_terminal, table
 
 KEY = "sk-0123456789abcdef"
-FILES = {
-    "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
-    "claude-code": (".claude.json", "mcpServers"),
-    "cursor": (".cursor/mcp.json", "mcpServers"),
-    "vscode": (".copilot/mcp-config.json", "mcpServers"),
-    "codex": (".codex/config.toml", "mcp_servers"),
-    "gemini": (".gemini/settings.json", "mcpServers"),
-}
 
 
 @pytest.fixture
@@ -51,7 +43,7 @@ def write(file, content):
 
 
 def listing(home, client, servers, **others):
-    name, key = FILES[client]
+    name, key = CLIENTS[client]
     return write(home.user / name, {key: servers, **others})
 
 
@@ -243,7 +235,7 @@ def test_a_tool_filter_is_kept(home, probe, client, keys, served):
 )
 def test_a_server_that_a_rule_elsewhere_restricts_stays(home, probe, client, name, rules):
     write(home.user / name, rules)
-    others = rules if name == FILES[client][0] else {}
+    others = rules if name == CLIENTS[client][0] else {}
     file = listing(home, client, {"p": probe(), "pp": probe()}, **others)
     assert name in home.run("import", client, "--yes").stdout
     assert set(servers_in(file)) == {"p", "toolcrib"}
@@ -288,14 +280,16 @@ def test_comments_and_layout_are_kept(home, probe):
     entry = json.dumps(probe())
     start = '{\r\n\t// Mine.\r\n\t"theme": 1.50,\r\n\t"mcpServers": {\r\n'
     remote = '\t\t/* Remote. */\r\n\t\t"far": { "type": "sse", "url": "https://example.com" },\r\n'
-    file = write(home.user / FILES["gemini"][0], f'{start}\t\t"p": {entry},\r\n{remote}\t}},\r\n}}')
+    file = write(
+        home.user / CLIENTS["gemini"][0], f'{start}\t\t"p": {entry},\r\n{remote}\t}},\r\n}}'
+    )
     home.run("import", "gemini", "--yes")
     assert file.read_bytes().decode().startswith(f'{start}{remote}\t\t"toolcrib": {{\r\n')
 
     ours = tomli_w.dumps(probe(tool_timeout_sec=90))
     end = '[mcp_servers.far]   # Remote.\nurl = "https://example.com"\nenabled = false\n'
     text = f'# Mine.\nmodel = "x"\n\n[mcp_servers.q]\n{ours}\n[mcp_servers.q.env]\nA = "b"\n\n{end}'
-    file = write(home.user / FILES["codex"][0], text)
+    file = write(home.user / CLIENTS["codex"][0], text)
     home.run("import", "codex", "--yes")
     assert file.read_text().startswith(f'# Mine.\nmodel = "x"\n\n{end}')
     assert table(home, "q")["limits"] == {"timeout": "90s"}
@@ -317,7 +311,7 @@ def test_a_second_client_shares_a_server_only_if_it_is_the_same(home, probe):
 
 def test_a_file_that_cannot_be_used_changes_nothing(home, probe):
     assert "does not exist" in fails(home, "import", "cursor", "--yes")
-    write(home.user / FILES["cursor"][0], '{"mcpServers": {\n"p": }}')
+    write(home.user / CLIENTS["cursor"][0], '{"mcpServers": {\n"p": }}')
     assert "line 2" in fails(home, "import", "cursor", "--yes")
     elsewhere = {"command": "toolcrib", "args": ["serve", "--config", "/srv/other.toml"]}
     for ours in ({"url": "https://example.com/mcp"}, elsewhere):
